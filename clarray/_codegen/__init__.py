@@ -1,0 +1,1 @@
+"""From a loop nest to OpenCL C. Nothing here touches a device."""

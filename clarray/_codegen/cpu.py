@@ -1,0 +1,276 @@
+"""The CPU schedule: a few work-items, each looping over tiles in explicit vectors.
+
+Every value is a full vector, even one that is the same in all lanes, so that a function gives the
+same bits wherever it is computed. The last vector of a run is moved back to end with the run, and
+its first `skip` lanes, which were done already, are ignored. Only a run shorter than one vector
+needs loads lane by lane.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+
+from clarray import _ops as ops
+from clarray._codegen.dialect import scalar_type
+from clarray._codegen.index import Index
+from clarray._codegen.nest import Nest, Value
+from clarray._codegen.tiling import Tiling, arrange, ceil_div, transposes
+from clarray._codegen.writer import (
+    MAX_LITERAL_STRIDE,
+    Names,
+    Record,
+    Writer,
+    component,
+    wraps_along,
+)
+from clarray._dtypes import BOOL, INT64, DType, real_part
+from clarray._target import Target
+
+# Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.
+_TILE = 1 << 13
+# A transposed operand's cache lines must last until the next rows have used them.
+_TRANSPOSED_TILE = 64
+# Longer rows are reduced in parts, to share them among cores and to keep sums accurate.
+_LONGEST_ROW = 1 << 16
+# Lanes that run down columns leave the rest of each row for the next tile to find in the cache.
+_COLUMN_BAND = 64
+_LONGEST_COLUMN = 256
+# Cores take work-items as they come free, which evens out a slow one.
+_ITEMS_PER_CORE = 16
+# Cycles to combine the lanes of a reduction.
+_COMBINE_COST = 20
+
+
+class CpuWriter(Writer):
+    def __init__(self, nest: Nest, tiling: Tiling, target: Target) -> None:
+        super().__init__(nest, tiling, target, target.lanes, INT64)
+        self.width = target.lanes
+        self.lane = tiling.lane
+        self.is_narrow = self.lane.extent < self.width
+        self.tile_extents = {
+            self.var(var): ceil_div(var.extent, self.width) if var == self.lane else var.extent
+            for var in tiling.tile_variables
+        }
+        self.tiles = prod(self.tile_extents.values())
+        self.tiles_per_item = ceil_div(self.tiles, target.compute_units * _ITEMS_PER_CORE)
+
+    @staticmethod
+    def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
+        """Whether reducing `rows` runs of this length wants each run shared among tiles."""
+        return length > (_LONGEST_COLUMN if is_columnwise else _LONGEST_ROW)
+
+    @staticmethod
+    def tile(nest: Nest, target: Target) -> Tiling:
+        tiling = arrange(nest, target.lanes, _COMBINE_COST)
+        if not nest.inner:
+            if transposes(nest, tiling):
+                return tiling.parted(_TRANSPOSED_TILE, target.lanes, part_is_fastest=False)
+            return tiling.parted(_TILE, target.lanes)
+        if not nest.is_splittable:
+            return tiling
+        if tiling.lane == tiling.column:
+            return tiling.parted(_TILE, target.lanes) if tiling.length > _LONGEST_ROW else tiling
+        streams = any(
+            nest.is_inner(access.at) and tiling.lane in access.at.variables
+            for access in nest.accesses()
+        )
+        band = _COLUMN_BAND if streams else _TILE
+        if tiling.length > max(band, _LONGEST_COLUMN):
+            return tiling.parted(band, 1, part_is_fastest=False)
+        return tiling
+
+    def launch_shape(self) -> tuple[int, int]:
+        return ceil_div(self.tiles, self.tiles_per_item), 1
+
+    @contextmanager
+    def each_tile(self) -> Iterator[None]:
+        share = self.arguments.size("share", self.tiles_per_item)
+        first = self.let_index(f"get_global_id(0) * {share}")
+        last = self.let_index(f"min({first} + {share}, {self.arguments.size('tiles', self.tiles)})")
+        with self.block(f"for (long tile = {first}; tile < {last}; tile++)"):
+            lane = self.var(self.lane)
+            extents = {"vector" if n == lane else n: e for n, e in self.tile_extents.items()}
+            self.unflatten("tile", extents)
+            if "vector" in extents:
+                self._place_vector(f"vector * {self.width}")
+            yield
+
+    @contextmanager
+    def each_step(self, start: str, stop: str) -> Iterator[None]:
+        if self.lane == self.tiling.column:
+            with self.block(f"for (long next = {start}; next < {stop}; next += {self.width})"):
+                self._place_vector("next")
+                yield
+        else:
+            name = self.var(self.tiling.column)
+            with self.block(f"for (long {name} = {start}; {name} < {stop}; {name}++)"):
+                yield
+
+    def _place_vector(self, wanted: str) -> None:
+        name = self.var(self.lane)
+        if self.is_narrow:
+            self.line(f"const long {name} = 0;")
+        else:
+            self.line(
+                f"const long {name} = min({wanted}, {self.extent(self.lane)} - {self.width});"
+            )
+            self.line(f"const long skip = {wanted} - {name};")
+
+    def load(self, value: Value) -> Names:
+        buffer, at, dtype = value.source, value.at, value.dtype
+        pointer, first = self.pointer(buffer, dtype), self.address(buffer, at)
+        if self.lane not in at.variables:
+            return [self.splat(dtype, f"{pointer}[{first}]")]
+        stride, wraps = at.stride_along(self.lane), wraps_along(at, self.lane)
+        name = self.let(dtype, self.dialect.constant(dtype, 0))
+        if self.is_narrow or wraps > 1 or stride == 0:
+            self._fill_by_lane(name, dtype, pointer + "[{}]", buffer, at)
+        elif wraps:
+            last = self.address(buffer, at, {self.lane: self._lane_at(self.width - 1)})
+            distance = self.arguments.size("distance", stride * (self.width - 1), stride)
+            with self.block(f"if (({last}) - ({first}) == {distance})"):
+                self.line(f"{name} = {self._load_run(dtype, f'{pointer} + {first}', stride)};")
+            with self.block("else"):
+                self._fill_by_lane(name, dtype, pointer + "[{}]", buffer, at)
+        else:
+            self.line(f"{name} = {self._load_run(dtype, f'{pointer} + {first}', stride)};")
+        return [name]
+
+    def _load_run(self, dtype: DType, start: str, stride: int) -> str:
+        """The expression for evenly spaced items."""
+        width, vector = self.width, self.dialect.type(dtype)
+        if stride == 1:
+            return self._vector_at(dtype, start)
+        start = self.declare(f"__global {scalar_type(dtype)} *", start)
+        if abs(stride) > MAX_LITERAL_STRIDE:
+            step = self.arguments.size("step", stride, stride)
+            return f"({vector})({', '.join(f'{start}[{n} * {step}]' for n in range(width))})"
+        # Whole vectors over exactly the run's span, from which shuffles pick the items.
+        lowest, span = min(0, stride * (width - 1)), abs(stride) * (width - 1) + 1
+        places = [min(n * width, span - width) for n in range(abs(stride))]
+        loaded = [
+            self.let(dtype, self._vector_at(dtype, f"{start} + {lowest + p}")) for p in places
+        ]
+        items = [lane * stride - lowest for lane in range(width)]
+        picks = [component(loaded[item // width], item - places[item // width]) for item in items]
+        return f"({vector})({', '.join(picks)})"
+
+    def _fill_by_lane(self, name: str, dtype: DType, item: str, buffer: int, at: Index) -> None:
+        lanes = self.fresh()
+        position = f"min({self._lane_at('lane')}, {self.extent(self.lane)} - 1)"
+        self.line(f"{scalar_type(dtype)} {lanes}[{self.width}];")
+        with self._each_lane("0", str(self.width)):
+            address = self.address(buffer, at, {self.lane: position})
+            self.line(f"{lanes}[lane] = {item.format(address)};")
+        self.line(f"{name} = vload{self.width}(0, {lanes});")
+
+    def iota(self, index: Index) -> Names:
+        name = self.splat(INT64, self.address(-1, index))
+        if wraps_along(index, self.lane):
+            self._fill_by_lane(name, INT64, "{}", -1, index)
+        elif stride := index.stride_along(self.lane):
+            step = self.arguments.size("step", stride, stride)
+            self.line(f"{name} += {self._lane_numbers()} * {step};")
+        return [name]
+
+    def store(self, records: list[Record]) -> None:
+        if self.lane not in records[0].at.variables:
+            for buffer, at, dtype, (value,) in records:
+                item = f"{self.pointer(buffer, dtype)}[{self.address(buffer, at)}]"
+                self.line(f"{item} = {component(self.names[value][0], 0)};")
+            return
+        if self.is_narrow:
+            self._store_by_lane(records, "0", self.extent(self.lane))
+            return
+        runs = [r for r in records if abs(r.at.stride_along(self.lane)) == len(r.values)]
+        if runs:
+            with self.block("if (skip == 0)"):
+                for record in runs:
+                    self._store_run(record)
+            with self.block("else"):
+                self._store_by_lane(runs, "skip", str(self.width))
+        self._store_by_lane([r for r in records if r not in runs], "skip", str(self.width))
+
+    def _store_run(self, record: Record) -> None:
+        buffer, at, dtype, values = record
+        width, fields = self.width, [self.names[value][0] for value in values]
+        start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
+        stride = at.stride_along(self.lane)
+        if stride == 1:
+            self.line(f"{self._vector_at(dtype, start)} = {fields[0]};")
+            return
+        items = [component(field, lane) for lane in range(width) for field in fields]
+        lowest = 0 if stride > 0 else 1 - width
+        if stride < 0:
+            items.reverse()
+        for first in range(0, len(items), width):
+            vector = f"({self.dialect.type(dtype)})({', '.join(items[first : first + width])})"
+            self.line(f"{self._vector_at(dtype, f'{start} + {lowest + first}')} = {vector};")
+
+    def _store_by_lane(self, records: list[Record], first: str, last: str) -> None:
+        assignments = []
+        for buffer, at, dtype, values in records:
+            start = self.address(buffer, at, {self.lane: self._lane_at("lane")})
+            for field, value in enumerate(values):
+                lanes = self.fresh()
+                self.line(f"{scalar_type(dtype)} {lanes}[{self.width}];")
+                self.line(f"vstore{self.width}({self.names[value][0]}, 0, {lanes});")
+                pointer = self.pointer(buffer, dtype)
+                assignments.append(f"{pointer}[{start} + {field}] = {lanes}[lane];")
+        if assignments:
+            with self._each_lane(first, last):
+                for assignment in assignments:
+                    self.line(assignment)
+
+    def accumulate(self, reduction: Value, kept: Sequence[str], items: Sequence[Names]) -> None:
+        new = [names[0] for names in items]
+        if self.lane == self.tiling.column:
+            dtype = reduction.dtype
+            new[0] = self.let(dtype, new[0])
+            limit = f"< {self.extent(self.lane)}" if self.is_narrow else ">= skip"
+            with self.block("" if self.is_narrow else "if (skip)"):
+                live = self.let(BOOL, f"convert_uchar{self.width}({self._lane_numbers()} {limit})")
+                choices = [live, new[0], self.let(dtype, self.identity(reduction))]
+                self.line(f"{new[0]} = {self.apply(ops.WHERE, dtype, dtype, choices)};")
+        self.fold(reduction, kept, new)
+
+    def combine_lanes(self, reduction: Value, kept: Sequence[str]) -> None:
+        if self.lane != self.tiling.column:
+            return
+        dtypes = [reduction.dtype, INT64]
+        distance = self.width // 2
+        while distance:
+            partners = [lane ^ distance for lane in range(self.width)]
+            others = [self._shuffled(*pair, partners) for pair in zip(kept, dtypes)]
+            self.fold(reduction, kept, others)
+            distance //= 2
+        for name, dtype in zip(kept, dtypes):
+            self.line(f"{name} = {self._shuffled(name, dtype, [0] * self.width)};")
+
+    def _shuffled(self, name: str, dtype: DType, lanes: list[int]) -> str:
+        swizzle = ".s" + "".join(f"{lane:x}" for lane in lanes)
+        if dtype.kind != "c":
+            return self.let(dtype, name + swizzle)
+        parts = [f"{name}.re{swizzle}", f"{name}.im{swizzle}"]
+        return self.apply(ops.COMPLEX, dtype, real_part(dtype), parts)
+
+    @contextmanager
+    def _each_lane(self, first: str, last: str) -> Iterator[None]:
+        # These loops are rare at run time, and unrolling them would double the build time.
+        self.line("#pragma nounroll")
+        with self.block(f"for (long lane = {first}; lane < {last}; lane++)"):
+            yield
+
+    def _lane_at(self, lane: int | str) -> str:
+        return f"({self.var(self.lane)} + {lane})"
+
+    def _lane_numbers(self) -> str:
+        return f"(long{self.width})({', '.join(map(str, range(self.width)))})"
+
+    def _vector_at(self, dtype: DType, start: str) -> str:
+        """A vector in memory at any item's address. PoCL's vload goes item by item."""
+        vector = self.dialect.type(dtype)
+        self.dialect.definitions[f"any_{vector}"] = (
+            f"typedef {vector} __attribute__((aligned({dtype.itemsize}))) any_{vector};"
+        )
+        return f"*(__global any_{vector} *)({start})"

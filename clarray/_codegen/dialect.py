@@ -1,0 +1,155 @@
+"""Turns width- and type-generic OpenCL C into plain OpenCL C 1.2.
+
+The templates in `_ops.py` and the functions in this folder's .cl files use these words:
+
+    T, C          the vector type of the dtype, or of its real part; the complex type made of two T
+    MASK, U       the signed and the unsigned integer vector as wide as T; conditions are MASKs
+    int_v, ...    a vector of a fixed type
+    K(x)          the number x as a T; x may be one of `_CONSTANTS`
+    to_X, as_X    convert, or reinterpret, to T, U, MASK or a fixed type
+    ANY(m)        whether the condition holds in any lane
+    vload_half, vstore_half   the built-ins of the right width
+
+A library function's name begins with its file's topic. It is instantiated for the dtype of its
+caller, and only if it is used. `?:`, `&&`, `||` and `!` work on vectors lane by lane.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._dtypes import BOOL, FLOAT32, UINT64, DType, real_part
+from clarray._ops import Op
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+_CONSTANTS = {"PI": math.pi, "LN2": math.log(2), "LN10": math.log(10)}
+_WORD = re.compile(r"\bK\(([^()]*)\)|\b[A-Za-z_]\w*")
+
+
+def scalar_type(dtype: DType) -> str:
+    """The C type of one real number."""
+    if dtype.kind == "f":
+        return "float" if dtype.itemsize == 4 else "double"
+    return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
+
+
+class Dialect:
+    """Writes the expressions of one kernel and collects the definitions that they need."""
+
+    def __init__(self, width: int) -> None:
+        self.suffix = str(width) if width > 1 else ""
+        self.definitions: dict[str, str] = {}
+
+    def type(self, dtype: DType) -> str:
+        if dtype.kind != "c":
+            return scalar_type(dtype) + self.suffix
+        real = real_part(dtype)
+        name = f"complex_{scalar_type(real)}"
+        self.definitions[name] = f"typedef struct {{ {self.type(real)} re, im; }} {name};"
+        return name
+
+    def constant(self, dtype: DType, number: Any) -> str:
+        if dtype.kind == "c":
+            parts = [self.constant(real_part(dtype), part) for part in (number.real, number.imag)]
+            return self.apply(ops.COMPLEX, dtype, parts, real_part(dtype))
+        return f"({self.type(dtype)})(({scalar_type(dtype)}){_literal(dtype, number)})"
+
+    def apply(self, op: Op, result: DType, args: Sequence[str], operand: DType) -> str:
+        """The expression for `op` on named values, whose template is chosen by dtype `operand`."""
+        if op is ops.CAST:
+            return self._expand(_cast_template(operand, result), operand).format(*args)
+        if op is ops.FROM_HALF_BITS:
+            return self._expand(op.template(operand), FLOAT32).format(*args)
+        template = op.template(operand)
+        if result == BOOL and op is not ops.WHERE:
+            template = _truth(template)
+        return self._expand(template, operand).format(*args)
+
+    def _expand(self, text: str, dtype: DType) -> str:
+        real = real_part(dtype)
+        bits = real.itemsize
+        # C promotes narrow scalars to signed int, whose overflow is undefined.
+        unsigned = "u" + _INTEGERS[bits if self.suffix else max(bits, 4)]
+        generic = {"T": scalar_type(real), "MASK": _INTEGERS[bits], "U": unsigned}
+
+        def replace(match: re.Match[str]) -> str:
+            word = match[0]
+            if match[1] is not None:
+                return self.constant(real, _number(match[1], real))
+            if word in generic:
+                return generic[word] + self.suffix
+            if word == "C":
+                return self.type(np.result_type(real, np.complex64))
+            if word == "ANY":
+                return "any" if self.suffix else ""
+            if word in ("vload_half", "vstore_half"):
+                return word + self.suffix
+            if word.endswith("_v"):
+                return word.removesuffix("_v") + self.suffix
+            if word.startswith(("to_", "as_")):
+                verb = "convert_" if word.startswith("to_") else "as_"
+                return verb + generic.get(word[3:], word[3:]) + self.suffix
+            return self._instantiate(word, real) if word in _library() else word
+
+        return _WORD.sub(replace, text)
+
+    def _instantiate(self, function: str, dtype: DType) -> str:
+        name = f"{function}_{scalar_type(dtype)}"
+        if name not in self.definitions:
+            text = _library()[function].replace(function + "(", name + "(", 1)
+            # Expanding defines its callees, so they come before it.
+            self.definitions[name] = "static inline " + self._expand(text, dtype)
+        return name
+
+
+@cache
+def _library() -> dict[str, str]:
+    """Every function in the .cl files, by name."""
+    definition = re.compile(r"^\w+ (\w+)\(.*?^}", re.MULTILINE | re.DOTALL)
+    files = [file for file in resources.files(__package__).iterdir() if file.name.endswith(".cl")]
+    texts = [re.sub(r" *//.*", "", file.read_text("utf-8")) for file in files]
+    return {match[1]: match[0] for text in texts for match in definition.finditer(text)}
+
+
+def _number(text: str, dtype: DType) -> float:
+    if text == "BITS":
+        return dtype.itemsize * 8
+    if text in ("MAX", "TINY", "EPS"):
+        return float(getattr(np.finfo(dtype), text.lower()))
+    return _CONSTANTS[text] if text in _CONSTANTS else float(text)
+
+
+def _literal(dtype: DType, number: Any) -> str:
+    if dtype.kind != "f":
+        whole = int(number)
+        return str(whole) if abs(whole) < 2**31 else f"{whole % 2**64:#x}ul"
+    if math.isnan(number):
+        return "NAN"
+    if math.isinf(number):
+        return "INFINITY" if number > 0 else "-INFINITY"
+    return repr(float(dtype.type(number))) + ("f" if dtype == FLOAT32 else "")
+
+
+def _truth(condition: str) -> str:
+    """A condition, which is -1 in a vector and 1 in a scalar, as a boolean's 0 or 1."""
+    return f"to_uchar({condition}) & (uchar_v)(1)"
+
+
+def _cast_template(source: DType, result: DType) -> str:
+    """Between real dtypes. Lowering takes complex numbers apart first."""
+    if result == BOOL:
+        return _truth("{0} != K(0)")
+    convert = f"to_{scalar_type(result)}"
+    if source.kind != "f" or result.kind == "f":
+        return convert + "({0})"
+    # C leaves floats outside the integer's range undefined. These give what NumPy does on x86-64.
+    if result == UINT64:
+        return "float_to_ulong({0})"
+    fits_int32 = result.itemsize < 4 or result == np.int32
+    return convert + ("(float_to_int({0}))" if fits_int32 else "(float_to_long({0}))")

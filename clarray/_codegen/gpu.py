@@ -1,0 +1,265 @@
+"""The GPU schedule: a team of work-items to each tile, each taking a few elements at a step.
+
+Where addresses are aligned, a work-item's elements are neighbours and move as vectors ("packed").
+Otherwise they lie a team apart, so that neighbouring work-items still touch neighbouring items.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from clarray._codegen.dialect import scalar_type
+from clarray._codegen.index import Index, Var
+from clarray._codegen.nest import Access, Nest, Value
+from clarray._codegen.tiling import MAX_RECORD, Tiling, arrange, ceil_div, transposes
+from clarray._codegen.writer import Names, Record, Writer, component, side_by_side, wraps_along
+from clarray._dtypes import INT64, DType
+from clarray._target import Target
+
+_WARP = 32
+# Work-items that keep one compute unit busy.
+_ITEMS_PER_UNIT = 2048
+# A work-item's share of a row: enough to pay for combining, yet cached between passes.
+_STEPS_PER_ITEM = 4
+# The most elements that one work-item sums, and the fewest that are worth a part.
+_LONGEST_RUN = 1 << 12
+_SHORTEST_RUN = 32
+# Values in a loop body, over all its copies. Longer bodies run out of registers and build slowly.
+_BODY_SIZE = 320
+_COMBINE_COST = 4
+# 32-bit indices are much faster. This leaves them room to run past the end of a loop.
+_INT_LIMIT = 1 << 30
+# The most 32-bit words in a reduction's state: a complex128 and a position.
+_STATE_WORDS = 6
+
+
+class GpuWriter(Writer):
+    def __init__(self, nest: Nest, tiling: Tiling, target: Target) -> None:
+        self.tiles = prod(var.extent for var in tiling.tile_variables)
+        reach = [abs(bound) for index in nest.indices() for bound in index.bounds]
+        reach += [abs(access.at.constant) for access in nest.accesses()]
+        reach += [abs(value.at.constant) for value in nest.values]
+        self.is_narrow = max(self.tiles * tiling.team, tiling.length, *reach) < _INT_LIMIT
+        super().__init__(nest, tiling, target, 1, np.dtype(np.int32) if self.is_narrow else INT64)
+        self.column, self.copies = tiling.column, tiling.copies
+        self.cooperates = bool(nest.reductions) and tiling.team > 1
+        self.is_packed = self._should_pack()
+        self.positions: list[str] = []
+        """The column of each of the step's elements."""
+        self._vectors: dict[object, str] = {}
+
+    @staticmethod
+    def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
+        """Whether reducing `rows` runs of this length wants each run shared among tiles."""
+        team = 1 if is_columnwise else target.group_size
+        is_idle = rows * team * 4 < target.compute_units * _ITEMS_PER_UNIT
+        return length > team * (_SHORTEST_RUN * 2 if is_idle else _LONGEST_RUN)
+
+    @staticmethod
+    def tile(nest: Nest, target: Target) -> Tiling:
+        tiling = arrange(nest, _WARP, _COMBINE_COST)
+        extent = tiling.column.extent
+        widest = max(access.dtype.itemsize for access in nest.accesses())
+        copies = 2 if widest == 8 and extent % 4 == 2 else 8 if widest <= 2 else 4
+        while copies > 1 and (copies * len(nest.values) > _BODY_SIZE or copies > extent):
+            copies //= 2
+        tiling = replace(tiling, copies=copies)
+        steps = ceil_div(extent, copies)
+        if not nest.inner:
+            if transposes(nest, tiling):
+                team = min(steps, _WARP // 4)
+                return replace(tiling.parted(team * copies, copies, False), team=team)
+            return replace(tiling, team=steps if steps < 8 * _WARP else steps + -steps % _WARP)
+
+        is_columnwise = tiling.lane != tiling.column
+        rows = prod(var.extent for var in tiling.outer)
+        busy = target.compute_units * _ITEMS_PER_UNIT
+        if not is_columnwise:
+            wanted = steps if rows * steps < busy else ceil_div(steps, _STEPS_PER_ITEM)
+            wanted = max(wanted, min(steps, _WARP // 4))
+            tiling = replace(tiling, team=min(1 << (wanted - 1).bit_length(), target.group_size))
+        # Several waves of tiles, so that the last one, which is not full, matters little.
+        run = tiling.length * rows // (4 * busy)
+        elements = min(max(run, _SHORTEST_RUN), _LONGEST_RUN) * tiling.team
+        if nest.is_splittable and tiling.length > 2 * elements:
+            return tiling.parted(elements, tiling.team * copies, not is_columnwise)
+        return tiling
+
+    def launch_shape(self) -> tuple[int, int]:
+        group = self.target.group_size
+        return ceil_div(self.tiles * self.tiling.team, group) * group, group
+
+    def _should_pack(self) -> bool:
+        if self.copies == 1 or self.column.extent % self.copies:
+            return False
+        moving = [access for access in self.nest.accesses() if self.column in access.at.variables]
+        loads = [access for access in moving if not access.is_store]
+        stores = [access for access in moving if access.is_store]
+        # Unaligned loads still hit the cache. That pays if the items are too small to move singly.
+        has_small_items = all(access.dtype.itemsize <= 2 for access in moving)
+        loads_allow = has_small_items or 2 * sum(map(self._is_aligned, loads)) >= len(loads)
+        return (
+            self.tiling.lane == self.column and loads_allow and all(map(self._is_aligned, stores))
+        )
+
+    def _is_aligned(self, access: Access) -> bool:
+        """Whether each step's records start on a multiple of a vector."""
+        at = access.at
+        others = [factor for atom, factor in at.terms if atom != self.column]
+        start = at.constant - self.field_of(access.buffer, at)
+        return (
+            1 <= at.coefficient(self.column) <= MAX_RECORD
+            and not wraps_along(at, self.column)
+            and all(number % self.copies == 0 for number in (start, *others))
+        )
+
+    def quotient(self, dividend: str, divisor: int, key: str) -> str:
+        """A GPU has no integer divider, so multiply by the reciprocal (Granlund and Montgomery)."""
+        if not self.is_narrow:
+            return super().quotient(dividend, divisor, key)
+        bits = (divisor - 1).bit_length()
+        magic = self.arguments.size("magic", (2**32 * (2**bits - divisor)) // divisor + 1, key)
+        shift = self.arguments.size("shift", bits, key)
+        return f"(mul_hi((uint){dividend}, (uint){magic}) + {dividend}) >> {shift}"
+
+    @contextmanager
+    def each_tile(self) -> Iterator[None]:
+        tiling, index = self.tiling, self.index_type
+        if self.cooperates:
+            self.line(f"__local uint exchange[{_STATE_WORDS}][{self.target.group_size}];")
+        self.line(f"const {index} item = get_global_id(0);")
+        items = self.arguments.size("items", self.tiles * tiling.team)
+        self.line(f"const bool is_active = item < {items};")
+        if not self.cooperates:  # Otherwise even idle work-items must reach the barriers.
+            self.line("if (!is_active) return;")
+        extents = {self.var(var): var.extent for var in tiling.tile_variables}
+        if tiling.team == 1 and self.nest.reductions:
+            self.line(f"const {index} member = 0, team = 1;")
+        else:
+            self.line(f"const {index} team = {self.arguments.size('team', tiling.team)};")
+            extents["member"] = tiling.team
+        flat = self.let_index("is_active ? item : item & (team - 1)") if self.cooperates else "item"
+        self.unflatten(flat, extents)
+        yield
+
+    @contextmanager
+    def each_step(self, start: str, stop: str) -> Iterator[None]:
+        name, copies = self.var(self.column), self.copies
+        first = f"{start} + member" + (f" * {copies}" if self.is_packed else "")
+        self.stop = self.let_index(f"is_active ? {stop} : 0")
+        self.line("#pragma unroll 1")
+        step = f"{name} += team * {copies}"
+        with self.block(f"for ({self.index_type} {name} = {first}; {name} < {self.stop}; {step})"):
+            self.positions = [name]
+            for copy in range(1, copies):
+                if self.is_packed:
+                    self.positions.append(f"({name} + {copy})")
+                else:  # Past the end it repeats the first element, whose results are dropped.
+                    place = f"{name} + team * {copy}"
+                    self.positions.append(
+                        self.let_index(f"{self._is_live(copy)} ? {place} : {name}")
+                    )
+            yield
+        self._vectors.clear()
+
+    def _is_live(self, copy: int) -> str:
+        return f"{self.var(self.column)} + team * {copy} < {self.stop}"
+
+    def _if_live(self, copy: int) -> str:
+        return "" if self.is_packed or copy == 0 else f"if ({self._is_live(copy)})"
+
+    def _moves(self, at: Index) -> list[dict[Var, str]]:
+        if self.column not in at.variables:
+            return [{}]
+        return [{self.column: position} for position in self.positions]
+
+    def load(self, value: Value) -> Names:
+        buffer, at, dtype = value.source, value.at, value.dtype
+        if not (self.is_packed and self._is_aligned(Access(buffer, at, dtype, False))):
+            pointer = self.pointer(buffer, dtype)
+            addresses = [self.address(buffer, at, moved) for moved in self._moves(at)]
+            return [self.let(dtype, f"{pointer}[{address}]") for address in addresses]
+        field = self.field_of(buffer, at)
+        record = Index(at.constant - field, at.terms)
+        names = []
+        for copy in range(self.copies):
+            number, position = divmod(field + copy * at.coefficient(self.column), self.copies)
+            key = (buffer, dtype, record, number)
+            if key not in self._vectors:
+                source = self._vector_at(buffer, record, dtype, number)
+                self._vectors[key] = self.declare(self._vector_type(dtype), source)
+            names.append(self.let(dtype, component(self._vectors[key], position)))
+        return names
+
+    def iota(self, index: Index) -> Names:
+        return [self.let(INT64, self.address(-1, index, moved)) for moved in self._moves(index)]
+
+    def store(self, records: list[Record]) -> None:
+        for buffer, at, dtype, values in records:
+            moves = self._moves(at)
+            copies = side_by_side([self.names[value] for value in values] + [[""] * len(moves)])
+            if self.is_packed and at.coefficient(self.column) == len(values):
+                items = [name for fields in copies for name in fields[:-1]]
+                for number in range(len(values)):
+                    vector = ", ".join(items[number * self.copies :][: self.copies])
+                    target = self._vector_at(buffer, at, dtype, number)
+                    self.line(f"{target} = ({self._vector_type(dtype)})({vector});")
+                continue
+            for copy, (moved, fields) in enumerate(zip(moves, copies)):
+                start = self.address(buffer, at, moved)
+                with self.block(self._if_live(copy) if moved else "if (is_active && member == 0)"):
+                    for field, name in enumerate(fields[:-1]):
+                        self.line(f"{self.pointer(buffer, dtype)}[{start} + {field}] = {name};")
+
+    def _vector_type(self, dtype: DType) -> str:
+        return f"{scalar_type(dtype)}{self.copies}"
+
+    def _vector_at(self, buffer: int, at: Index, dtype: DType, number: int) -> str:
+        start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
+        return f"((__global {self._vector_type(dtype)} *)({start}))[{number}]"
+
+    def accumulate(self, reduction: Value, kept: Sequence[str], items: Sequence[Names]) -> None:
+        for copy, new in enumerate(side_by_side([*items, self.positions])):
+            with self.block(self._if_live(copy)):
+                self.fold(reduction, kept, new[:-1])
+
+    def combine_lanes(self, reduction: Value, kept: Sequence[str]) -> None:
+        """Work-items pair up at doubling distances; both compute the same bits."""
+        if not self.cooperates:
+            return
+        with self.block("for (int distance = 1; distance < team; distance *= 2)"):
+            dtypes = [reduction.dtype, INT64][: len(kept)]
+            others = self._exchange(kept, dtypes)
+            self.line("const bool is_upper = member & distance;")
+            pairs = list(zip(dtypes, kept, others))
+            uppers = [self.let(dtype, f"is_upper ? {own} : {other}") for dtype, own, other in pairs]
+            for _, own, other in pairs:
+                self.line(f"{own} = is_upper ? {other} : {own};")
+            self.fold(reduction, kept, uppers)
+
+    def _exchange(self, names: Sequence[str], dtypes: Sequence[DType]) -> list[str]:
+        """The values of these variables in the work-item `distance` away."""
+        words: list[str] = []
+        boxes = [self.fresh() for _ in names]
+        for box, name, dtype in zip(boxes, names, dtypes):
+            count = ceil_div(dtype.itemsize, 4)
+            members = f"uint words[{count}]; {self.dialect.type(dtype)} value;"
+            self.line(f"union {{ {members} }} {box} = {{{{0}}}};")
+            self.line(f"{box}.value = {name};")
+            words += [f"{box}.words[{n}]" for n in range(count)]
+        if self.target.has_ptx:
+            with self.block(f"if (distance < {_WARP})"):
+                for word in words:
+                    shuffle = '"shfl.sync.bfly.b32 %0, %0, %1, 31, -1;"'
+                    self.line(f'asm volatile({shuffle} : "+r"({word}) : "r"(distance));')
+        with self.block("else" if self.target.has_ptx else ""):
+            for n, word in enumerate(words):
+                self.line(f"exchange[{n}][get_local_id(0)] = {word};")
+            self.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
+            for n, word in enumerate(words):
+                self.line(f"{word} = exchange[{n}][get_local_id(0) ^ distance];")
+            self.line("barrier(CLK_LOCAL_MEM_FENCE);")
+        return [f"{box}.value" for box in boxes]

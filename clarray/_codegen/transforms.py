@@ -1,0 +1,101 @@
+"""Rewrites of a loop nest that keep its results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations, product
+from math import prod
+
+from clarray._codegen.index import Index, Var, of, strided
+from clarray._codegen.nest import Builder, Kind, Nest, Store, Value
+from clarray._dtypes import INT64
+from clarray._layout import dense
+
+_SCRATCH_ALIGNMENT = 128
+
+
+def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
+    """Merge the axes that memory lets run as one, and unroll the short ones that remain."""
+    unrolled = set(short)
+    while pair := _mergeable(nest):
+        slow, fast = pair
+        merged = Var(fast.number, slow.extent * fast.extent)
+        if slow in unrolled and fast in unrolled:
+            unrolled.add(merged)
+        outer, inner = (
+            [merged if var == fast else var for var in domain if var != slow]
+            for domain in (nest.outer, nest.inner)
+        )
+        nest = _substitute(nest, [{slow: Index(), fast: of(merged)}], outer, inner)
+    axes = [var for var in nest.outer if var in unrolled]
+    if not axes:
+        return nest
+    points = product(*(map(Index, range(var.extent)) for var in axes))
+    outer = [var for var in nest.outer if var not in unrolled]
+    return _substitute(nest, [dict(zip(axes, point)) for point in points], outer, nest.inner)
+
+
+def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tuple[Nest, Nest, int]:
+    """Cut a splittable nest in two: partial reductions into a scratch buffer, and their total.
+
+    The buffer is indexed by `variables`: the outer ones and `part`, which the first nest leaves
+    free. Returns both nests and the size of the buffer.
+    """
+    extents = tuple(var.extent for var in variables)
+    first, second = Builder(), Builder()
+    first.copy(nest)  # Values keep their positions.
+    partials: list[tuple[int, ...]] = []
+    nbytes = 0
+    for number in nest.reductions:
+        results = [number]
+        if len(nest.values[number].args) == 2:
+            results.append(first.add(Value(Kind.POSITION, INT64, (number,))))
+        loads = []
+        for result in results:
+            dtype = first.values[result].dtype
+            offset = strided(nbytes, variables, dense(dtype, extents).strides)
+            first.store(scratch, offset, result)
+            loads.append(second.load(dtype, scratch, offset))
+            nbytes += prod(extents) * dtype.itemsize
+            nbytes += -nbytes % _SCRATCH_ALIGNMENT
+        partials.append(tuple(loads))
+
+    def read_partials(value: Value) -> Value:
+        return value._replace(args=partials.pop(0)) if value.kind is Kind.REDUCE else value
+
+    moved = second.copy(nest, read_partials)
+    # A total that is split again has a variable for its parts beside one for these.
+    counter = Var(max(var.number for var in nest.outer + nest.inner) + 1, part.extent)
+    for store in nest.stores:
+        if nest.is_inner(store.at):
+            first.stores[store] = None
+        else:
+            second.stores[store._replace(value=moved[store.value])] = None
+    total = second.finish(nest.outer, [part])
+    total = _substitute(total, [{part: of(counter)}], nest.outer, [counter])
+    return first.finish(nest.outer, nest.inner), total, nbytes
+
+
+def _mergeable(nest: Nest) -> tuple[Var, Var] | None:
+    """Two variables such that one step of the first is a whole run of the second, everywhere."""
+    parts = [part for index in nest.indices() for part in index.parts()]
+    for domain in (nest.outer, nest.inner):
+        for slow, fast in permutations(domain, 2):
+            if all(p.coefficient(slow) == p.coefficient(fast) * fast.extent for p in parts):
+                return slow, fast
+    return None
+
+
+def _substitute(
+    nest: Nest, copies: Sequence[Mapping[Var, Index]], outer: Sequence[Var], inner: Sequence[Var]
+) -> Nest:
+    """One copy of the nest's body for each substitution; the copies share what they can."""
+    builder = Builder()
+    for values in copies:
+        changed = {index: index.substituted(values) for index in nest.indices()}
+
+        def move(value: Value, changed: dict[Index, Index] = changed) -> Value:
+            return value._replace(at=changed[value.at]) if value.at.terms else value
+
+        moved = builder.copy(nest, move)
+        for buffer, at, value in nest.stores:
+            builder.stores[Store(buffer, changed.get(at, at), moved[value])] = None
+    return builder.finish(outer, inner)

@@ -1,0 +1,367 @@
+"""Writes a nest as a kernel. Subclasses supply the loop skeleton and the memory accesses."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._codegen.arguments import Arguments, Kernel
+from clarray._codegen.dialect import Dialect, scalar_type
+from clarray._codegen.index import Index, Var, Wrap
+from clarray._codegen.nest import Kind, Nest, Store, Value, combine
+from clarray._codegen.tiling import MAX_RECORD, Tiling
+from clarray._dtypes import INT64, DType, real_part
+from clarray._ops import Op
+from clarray._target import Target
+
+Names: TypeAlias = list[str]
+"""A value's C variables: one, or one for each element that a GPU work-item takes at a step."""
+
+# A float sum moves its running part to a total this often, to stay as accurate as a pairwise sum.
+_SUM_BLOCK = 32
+# Strides up to this are written into the source, where the compiler can use them.
+MAX_LITERAL_STRIDE = 4
+
+
+class Record(NamedTuple):
+    """Stores to consecutive items, such as the parts of a complex number."""
+
+    buffer: int
+    at: Index
+    dtype: DType
+    values: list[int]
+
+
+class Writer(ABC):
+    pointer_bytes: ClassVar[int] = 8
+
+    def __init__(
+        self, nest: Nest, tiling: Tiling, target: Target, width: int, index_dtype: DType
+    ) -> None:
+        self.nest = replace(nest, inner=(*tiling.rows, tiling.column))
+        self.tiling = tiling
+        self.target = target
+        self.dialect = Dialect(width)
+        self.arguments = Arguments(index_dtype)
+        self.index_type = scalar_type(index_dtype)
+        self.names: dict[int, Names] = {}
+        self._lines: list[str] = []
+        self._depth = 1
+        self._temporaries = 0
+        self._buffers: dict[int, str] = {}
+        self._var_names = {var: f"i{n}" for n, var in enumerate(tiling.outer + self.nest.inner)}
+        self._var_names[tiling.part] = "part"
+        self._starts: defaultdict[object, list[int]] = defaultdict(list)
+        for access in nest.accesses():
+            self._starts[access.buffer, access.at.terms].append(access.at.constant)
+
+    # What a schedule supplies
+
+    @staticmethod
+    @abstractmethod
+    def tile(nest: Nest, target: Target) -> Tiling: ...
+
+    @abstractmethod
+    def launch_shape(self) -> tuple[int, int]:
+        """The number of work-items, and of those in a group."""
+
+    @abstractmethod
+    def each_tile(self) -> AbstractContextManager[None]:
+        """A scope in which the tile's variables are defined."""
+
+    @abstractmethod
+    def each_step(self, start: str, stop: str) -> AbstractContextManager[None]:
+        """The loop along the column."""
+
+    @abstractmethod
+    def load(self, value: Value) -> Names: ...
+
+    @abstractmethod
+    def iota(self, index: Index) -> Names: ...
+
+    @abstractmethod
+    def store(self, records: list[Record]) -> None: ...
+
+    @abstractmethod
+    def accumulate(self, reduction: Value, kept: Sequence[str], items: Sequence[Names]) -> None:
+        """Fold the live elements of this step into `kept`."""
+
+    @abstractmethod
+    def combine_lanes(self, reduction: Value, kept: Sequence[str]) -> None:
+        """Leave the total of all lanes, or of the team, in each."""
+
+    # The kernel
+
+    def kernel(self) -> Kernel:
+        nest = self.nest
+        inner_stores = [store for store in nest.stores if nest.is_inner(store.at)]
+        passes = max(
+            [nest.passes_before[number] for number in nest.reductions]
+            + [nest.passes_before[store.value] + 1 for store in inner_stores],
+            default=0,
+        )
+        with self.each_tile():
+            self._compute_outer(0)
+            for number in range(1, passes + 1):
+                # Every load precedes every store, so a kernel may overwrite what it reads.
+                self._write_pass(number, inner_stores if number == passes else [])
+                self._compute_outer(number)
+            self._store([store for store in nest.stores if not nest.is_inner(store.at)])
+        return self._assemble()
+
+    def _compute_outer(self, passes_done: int) -> None:
+        nest = self.nest
+        for number, variables in enumerate(nest.variables_of):
+            if nest.passes_before[number] == passes_done and variables.isdisjoint(nest.inner):
+                self._compute(number)
+
+    def _write_pass(self, number: int, stores: list[Store]) -> None:
+        values = self.nest.values
+        reductions = [n for n in self.nest.reductions if self.nest.passes_before[n] == number]
+        kept = {n: self._start(values[n]) for n in reductions}
+        totals = {
+            n: self._start(values[n])
+            for n in reductions
+            if values[n].op is ops.ADD and values[n].dtype.kind in "fc"
+        }
+        if totals:
+            self.line(f"uint steps{number} = 0;")
+        outer_names = dict(self.names)
+        with self._each_element():
+            wanted = [arg for n in reductions for arg in values[n].args]
+            for needed in self._missing(wanted + [store.value for store in stores]):
+                self._compute(needed)
+            for n in reductions:
+                self.accumulate(values[n], kept[n], [self.names[arg] for arg in values[n].args])
+            self._store(stores)
+            if totals:
+                with self.block(f"if (++steps{number} % {_SUM_BLOCK} == 0)"):
+                    for n, total in totals.items():
+                        self.fold(values[n], total, kept[n])
+                        self.line(f"{kept[n][0]} = {self.identity(values[n])};")
+        self.names = outer_names
+        for n in reductions:
+            if n in totals:
+                self.fold(values[n], kept[n], totals[n])
+            self.combine_lanes(values[n], kept[n])
+            self.names[n] = kept[n][:1]
+            for other, value in enumerate(values):
+                if value.kind is Kind.POSITION and value.args == (n,):
+                    self.names[other] = kept[n][1:]
+
+    @contextmanager
+    def _each_element(self) -> Iterator[None]:
+        tiling, size = self.tiling, self.arguments.size
+        start, stop = "0", self.extent(tiling.column)
+        first_row, last_row = "0", size("rows", tiling.row_count) if tiling.rows else "1"
+        if tiling.is_parted:
+            parts, chunk = size("parts", tiling.column_parts), size("chunk", tiling.column_chunk)
+            part = "part"
+            if tiling.rows:
+                rows = size("row_chunk", tiling.row_chunk)
+                band = self.let_index(self.quotient("part", tiling.column_parts, "parts"))
+                part = self.let_index(f"part - {band} * {parts}")
+                first_row = self.let_index(f"{band} * {rows}")
+                last_row = self.let_index(f"min({first_row} + {rows}, {last_row})")
+            start = self.let_index(f"{part} * {chunk}")
+            stop = self.let_index(f"{part} + 1 == {parts} ? {stop} : {start} + {chunk}")
+        row_loop = f"for ({self.index_type} row = {first_row}; row < {last_row}; row++)"
+        with self.block(row_loop if tiling.rows else ""):
+            self.unflatten("row", {self.var(var): var.extent for var in tiling.rows})
+            with self.each_step(start, stop):
+                yield
+
+    def _missing(self, wanted: Iterable[int]) -> list[int]:
+        found: set[int] = set()
+        pending = list(wanted)
+        while pending:
+            number = pending.pop()
+            if number not in found and number not in self.names:
+                found.add(number)
+                pending.extend(self.nest.values[number].args)
+        return sorted(found)
+
+    def _compute(self, number: int) -> None:
+        if number in self.names:
+            return
+        value = self.nest.values[number]
+        if value.kind is Kind.LOAD:
+            names = self.load(value)
+        elif value.kind is Kind.IOTA:
+            names = self.iota(value.at)
+        elif value.kind is Kind.SCALAR:
+            real = real_part(value.dtype)
+            members = self.arguments.scalar(value.source, value.dtype)
+            names = [self.splat(real, member) for member in members]
+            if value.dtype.kind == "c":
+                names = [self.apply(ops.COMPLEX, value.dtype, real, names)]
+        elif value.kind is Kind.CONSTANT:
+            names = [self.let(value.dtype, self.dialect.constant(value.dtype, value.source))]
+        else:
+            operand = self.nest.values[value.args[value.op.typed_by]].dtype
+            copies = side_by_side([self.names[arg] for arg in value.args])
+            names = [self.apply(value.op, value.dtype, operand, args) for args in copies]
+        self.names[number] = names
+
+    def _store(self, stores: list[Store]) -> None:
+        records: list[Record] = []
+        for buffer, at, value in sorted(stores, key=lambda store: store[:1] + store.at[:1]):
+            dtype = self.nest.values[value].dtype
+            if records:
+                last = records[-1]
+                follows = at == Index(last.at.constant + len(last.values), last.at.terms)
+                has_room = len(last.values) < at.stride_along(self.tiling.lane) <= MAX_RECORD
+                if (buffer, dtype) == (last.buffer, last.dtype) and follows and has_room:
+                    last.values.append(value)
+                    continue
+            records.append(Record(buffer, at, dtype, [value]))
+        if records:
+            self.store(records)
+
+    def _assemble(self) -> Kernel:
+        items, group = self.launch_shape()
+        struct, sizes, scalars, padding, length = self.arguments.layout()
+        in_buffer = length + len(self._buffers) * self.pointer_bytes > self.target.parameter_bytes
+        parameters = [f"__global uchar *{name}" for name in self._buffers.values()]
+        parameters.append("__global const Args *all_args" if in_buffer else "const Args args")
+        lines = [
+            "#pragma OPENCL FP_CONTRACT OFF",
+            "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" if self.target.has_float64 else "",
+            "#define WRAP(i, n) ((i) >= (n) ? (i) - (n) : (i))",
+            *self.dialect.definitions.values(),
+            struct,
+            f"__attribute__((reqd_work_group_size({group}, 1, 1))) {self.target.attributes}",
+            f"__kernel void fused({', '.join(parameters)}) {{",
+            *(["    const Args args = *all_args;"] if in_buffer else []),
+            *self._lines,
+            "}\n",
+        ]
+        source, buffers = "\n".join(lines), tuple(self._buffers)
+        return Kernel(source, buffers, sizes, scalars, padding, in_buffer, items, group)
+
+    # Reductions
+
+    def identity(self, reduction: Value) -> str:
+        dtype = reduction.dtype
+        return self.dialect.constant(dtype, ops.identity_of(reduction.op, dtype))
+
+    def _start(self, reduction: Value) -> list[str]:
+        kept = [self.let(reduction.dtype, self.identity(reduction))]
+        if len(reduction.args) == 2:  # Any real position wins a tie against this one.
+            kept.append(self.let(INT64, self.dialect.constant(INT64, np.iinfo(INT64).max)))
+        return kept
+
+    def fold(self, reduction: Value, kept: Sequence[str], new: Sequence[str]) -> None:
+        """Update the variables `kept` with one more item."""
+        dtypes = dict(zip([*kept, *new], [reduction.dtype, INT64][: len(kept)] * 2))
+
+        def apply(op: Op, dtype: DType, *args: str) -> str:
+            name = self.apply(op, dtype, dtypes[args[op.typed_by]], args)
+            dtypes[name] = dtype
+            return name
+
+        for name, result in zip(kept, combine(apply, reduction.op, reduction.dtype, kept, new)):
+            self.line(f"{name} = {result};")
+
+    # Statements
+
+    def line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    def fresh(self) -> str:
+        self._temporaries += 1
+        return f"v{self._temporaries}"
+
+    def declare(self, c_type: str, expression: str) -> str:
+        name = self.fresh()
+        self.line(f"{c_type} {name} = {expression};")
+        return name
+
+    def let(self, dtype: DType, expression: str) -> str:
+        return self.declare(self.dialect.type(dtype), expression)
+
+    def let_index(self, expression: str) -> str:
+        return self.declare(f"const {self.index_type}", expression)
+
+    def splat(self, dtype: DType, scalar: str) -> str:
+        return self.let(dtype, f"({self.dialect.type(dtype)})({scalar})")
+
+    def apply(self, op: Op, result: DType, operand: DType, args: Sequence[str]) -> str:
+        return self.let(result, self.dialect.apply(op, result, args, operand))
+
+    # Addresses
+
+    def var(self, var: Var) -> str:
+        return self._var_names[var]
+
+    def extent(self, var: Var) -> str:
+        return self.arguments.size("extent", var.extent, var)
+
+    def quotient(self, dividend: str, divisor: int, key: str) -> str:
+        return f"{dividend} / {self.arguments.size('divisor', divisor, key)}"
+
+    def unflatten(self, flat: str, extents: Mapping[str, int]) -> None:
+        """Define the named coordinates, slowest first, of position `flat` in a box."""
+        for position, name in reversed(list(enumerate(extents))):
+            coordinate = flat
+            if position:
+                flat = self.let_index(self.quotient(flat, extents[name], name))
+                coordinate += f" - {flat} * {self.arguments.size('divisor', extents[name], name)}"
+            self.line(f"const {self.index_type} {name} = {coordinate};")
+
+    def pointer(self, buffer: int, dtype: DType) -> str:
+        name = self._buffers.setdefault(buffer, f"buffer{len(self._buffers)}")
+        return f"((__global {scalar_type(dtype)} *){name})"
+
+    def field_of(self, buffer: int, at: Index) -> int:
+        """How far an access lies from the first one into the same record."""
+        record = min((abs(factor) for _, factor in at.terms), default=0)
+        if not 2 <= record <= MAX_RECORD:
+            return 0
+        return (at.constant - min(self._starts[buffer, at.terms])) % record
+
+    def address(self, buffer: int, at: Index, moved: Mapping[Var, str] | None = None) -> str:
+        """The C expression for an index, with the variables in `moved` replaced."""
+        field = self.field_of(buffer, at) if buffer >= 0 else 0
+        start = at.constant - field
+        terms = [self.arguments.size("offset", start, (buffer, at.terms, start))]
+        for atom, factor in at.terms:
+            if isinstance(atom, Wrap):
+                extent = self.arguments.size("period", atom.extent, atom)
+                text = f"WRAP({self.address(-1, atom.inner, moved)}, {extent})"
+            else:
+                text = moved[atom] if moved and atom in moved else self.var(atom)
+            if atom == self.tiling.lane and abs(factor) <= MAX_LITERAL_STRIDE or factor == 1:
+                terms.append(text if factor == 1 else f"{text} * {factor}")
+            else:
+                terms.append(f"{text} * {self.arguments.size('stride', factor, (atom, factor))}")
+        return " + ".join(terms + [str(field)] * (field > 0))
+
+
+def side_by_side(operands: Sequence[Names]) -> list[tuple[str, ...]]:
+    """The operands of each copy; one that is the same for all copies has a single name."""
+    copies = max(map(len, operands))
+    return list(zip(*(names * copies if len(names) == 1 else names for names in operands)))
+
+
+def wraps_along(at: Index, var: Var) -> int:
+    """How many wraps in this index move with `var`."""
+    atoms = [atom for part in at.parts() for atom, _ in part.terms]
+    return sum(isinstance(atom, Wrap) and var in atom.inner.variables for atom in atoms)
+
+
+def component(vector: str, position: int) -> str:
+    return f"{vector}.s{position:x}"

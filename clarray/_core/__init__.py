@@ -1,0 +1,1 @@
+"""ClArray, and the primitive operations on the tensor handles that it wraps."""

@@ -1,0 +1,456 @@
+"""ClArray."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from clarray._core import elementwise, fallback, host, primitives, views
+from clarray._core.attributes import Flags, Flat
+from clarray._core.handle import Handle
+from clarray._core.operators import Operators
+from clarray._core.shell import ROUTINES, Shell, handle_of
+from clarray._core.ufunc_calls import checked_order
+from clarray._dtypes import DType, NDArray, checked
+from clarray._layout import Shape, order_like
+from clarray._runtime.device import Device, as_device
+
+
+def _routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The method that is NumPy's function of the same name."""
+
+    def method(self: ClArray, *args: Any, **kwargs: Any) -> Any:
+        return ROUTINES[function](self, *args, **kwargs)
+
+    method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
+    return method
+
+
+def _through_numpy(name: str) -> Callable[..., Any]:
+    """A method that has no kernel."""
+
+    def on_host(array: NDArray, *args: Any, **kwargs: Any) -> Any:
+        return getattr(array, name)(*args, **kwargs)
+
+    def method(self: ClArray, *args: Any, **kwargs: Any) -> Any:
+        return fallback.run(ClArray, f"ndarray.{name}", on_host, (self, *args), kwargs)
+
+    method.__name__, method.__doc__ = name, f"As `numpy.ndarray.{name}`."
+    return method
+
+
+def _on_snapshot(name: str) -> Callable[..., Any]:
+    """A method whose result is host data."""
+
+    def method(self: ClArray, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._as_numpy(), name)(*args, **kwargs)
+
+    method.__name__ = name
+    return method
+
+
+class ClArray(Operators):
+    """A NumPy-compatible array on an OpenCL device. Make one with `clarray.asarray`."""
+
+    __slots__ = ()
+    __module__ = "clarray"
+
+    def __new__(cls, shape: Any, dtype: Any = float, *, order: str = "C") -> Self:
+        array: Self = ROUTINES[np.empty](shape, dtype, order)
+        return array
+
+    def _view(self, handle: Handle) -> Self:
+        """Wrap a sub-tensor of this array, or of a copy that had to be made of it."""
+        if handle.parent is not self.handle.root:
+            return self._wrap(handle, self._wrap(handle.root))
+        if self.is_scalar:  # A scalar never changes, so nothing may write through to it.
+            return self._wrap(elementwise.copy(handle), is_scalar=not handle.shape)
+        return self._wrap(handle, self if self.base is None else self.base)
+
+    def _viewed(self, make_view: Callable[[NDArray], NDArray]) -> Self:
+        return self._view(self.handle.viewed(make_view))
+
+    # Attributes
+
+    @property
+    def shape(self) -> Shape:
+        return self.handle.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        try:
+            self.handle = views.reshaped(self.handle, shape, copy=False)
+        except ValueError:
+            views.reshaped(self.handle, shape)  # Raises again unless only the strides are at fault.
+            raise AttributeError("this shape needs a copy: use reshape()") from None
+
+    @property
+    def dtype(self) -> DType:
+        return self.handle.dtype
+
+    @property
+    def strides(self) -> Shape:
+        return self.handle.strides
+
+    @property
+    def ndim(self) -> int:
+        return len(self.handle.shape)
+
+    @property
+    def size(self) -> int:
+        return self.handle.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> Device:
+        return self.handle.device
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        Flat(self)[:] = value
+
+    @property
+    def T(self) -> Self:
+        return self._viewed(lambda a: a.T)
+
+    @property
+    def mT(self) -> Self:
+        return self._viewed(lambda a: a.mT)
+
+    @property
+    def real(self) -> Self:
+        return (
+            self._view(views.complex_part(self.handle, False)) if self.dtype.kind == "c" else self
+        )
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Self:
+        if self.dtype.kind == "c":
+            return self._view(views.complex_part(self.handle, True))
+        zeros: Self = ROUTINES[np.zeros_like](self)
+        zeros.is_scalar, zeros.handle.writeable = self.is_scalar, False
+        return zeros
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = value
+
+    def setflags(self, write: bool | None = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    # Indexing
+
+    def __getitem__(self, key: Any) -> Self:
+        items = views.basic_index(key)
+        if items is None:
+            picked: Self = fallback.run(ClArray, "indexing", operator.getitem, (self, key), {})
+            return picked
+        view, is_element = views.indexed(self.handle, items)
+        if is_element or self.is_scalar:
+            return self._wrap(elementwise.copy(view), is_scalar=is_element)
+        return self._wrap(view, self if self.base is None else self.base)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self.is_scalar:
+            raise TypeError("a scalar does not support item assignment")
+        items = views.basic_index(key)
+        if items is None:
+            fallback.run(ClArray, "indexing", operator.setitem, (self, key, value), {})
+            return
+        target, is_element = views.indexed(self.handle, items)
+        if not isinstance(value, Shell | np.ndarray):
+            converted = np.empty(np.shape(value), self.dtype)
+            converted[...] = value  # With NumPy's errors for numbers that don't fit.
+            value = converted
+        source = handle_of(value if isinstance(value, Shell) else np.asarray(value), self.device)
+        if is_element and source.shape:
+            raise ValueError("setting an array element with a sequence")
+        _warn_if_imaginary_is_lost(source.dtype, target.dtype)
+        elementwise.assign(target, source)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    # Views
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
+        if not shape:
+            raise TypeError("reshape() needs a shape")
+        wanted = shape[0] if len(shape) == 1 else shape
+        return self._view(views.reshaped(self.handle, wanted, order, copy))
+
+    def ravel(self, order: str = "C") -> Self:
+        order, layout = checked_order(order, "C"), self.handle.layout
+        in_order = self.transpose(order_like(layout, order))
+        return in_order.reshape(-1, copy=None if in_order.flags.c_contiguous else True)
+
+    def flatten(self, order: str = "C") -> Self:
+        flat = self.transpose(order_like(self.handle.layout, checked_order(order, "C")))
+        return self._wrap(views.reshaped(flat.handle, -1, copy=True))
+
+    def transpose(self, *axes: Any) -> Self:
+        return self._viewed(lambda a: a.transpose(*axes))
+
+    def swapaxes(self, axis1: int, axis2: int) -> Self:
+        return self._viewed(lambda a: a.swapaxes(axis1, axis2))
+
+    def squeeze(self, axis: Any = None) -> Self:
+        return self._viewed(lambda a: a.view().squeeze(axis))
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
+        return self._viewed(lambda a: a.diagonal(offset, axis1, axis2))
+
+    def view(self, dtype: Any = None) -> Self:
+        new = self.dtype if dtype is None else np.dtype(dtype)
+        if checked(new) != new:
+            raise TypeError(f"clarray holds only native byte order, so can't view data as {new}")
+        return self._view(views.reinterpreted(self.handle, new))
+
+    # Copies
+
+    def copy(self, order: str = "C") -> Self:
+        handle = elementwise.copy(self.handle, order=checked_order(order, "C"))
+        return self._wrap(handle, is_scalar=self.is_scalar)
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Self:
+        dtype, order = checked(dtype), checked_order(order)
+        if casting == "same_value":  # It depends on the data.
+            checked_cast: Self = _through_numpy("astype")(self, dtype, order, casting)
+            return checked_cast
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(f"cannot cast from {self.dtype} to {dtype} under the rule {casting!r}")
+        if not copy and dtype == self.dtype:
+            flags = self.flags
+            if order == "K" or (flags.forc if order == "A" else flags[order]):
+                return self
+        _warn_if_imaginary_is_lost(self.dtype, dtype)
+        return self._wrap(elementwise.copy(self.handle, dtype, order), is_scalar=self.is_scalar)
+
+    def fill(self, value: Any) -> None:
+        if np.ndim(value):
+            raise ValueError("fill() takes a scalar, not a sequence")
+        self[...] = value
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Self:
+        """This array if it is on that device already, and otherwise a copy there."""
+        target = as_device(device)
+        if target is self.device:
+            return self
+        return self._wrap(host.adopt(target, self.to_numpy()), is_scalar=self.is_scalar)
+
+    def to_numpy(self) -> NDArray:
+        """A writable copy in host memory."""
+        return primitives.to_numpy(self.handle)
+
+    def _as_numpy(self) -> Any:
+        return self.to_numpy()[()] if self.is_scalar else self.to_numpy()
+
+    def __copy__(self) -> Self:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy("K")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Only public names go into a pickle, so that every later version can read it.
+        if self.is_scalar:
+            return operator.getitem, (self[...], ())
+        return ROUTINES[np.asarray], (self.to_numpy(),)
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        """As `numpy.ndarray.resize`, except that views keep the old contents."""
+        if self.base is not None:
+            raise ValueError("cannot resize this array: it does not own its data")
+        resized = self.to_numpy().copy("K")
+        resized.resize(*shape, refcheck=False)
+        self.handle = host.adopt(self.device, resized)
+
+    # NumPy's protocols
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if copy is False:
+            return self._shared(dtype)
+        array = self.to_numpy().astype(dtype or self.dtype, copy=False)
+        array.flags.writeable = bool(copy)  # A write meant for this array must fail, not vanish.
+        return array
+
+    def _shared(self, dtype: Any) -> NDArray:
+        if dtype is not None and np.dtype(dtype) != self.dtype:
+            raise ValueError(f"cannot see {self.dtype} data as {np.dtype(dtype)} without a copy")
+        if not self.device.shares_memory:
+            raise ValueError(f"{self.device} does not share memory with the host: allow a copy")
+        memory = self.handle.expose().memory()
+        array = self.handle.layout.over(memory)
+        array.flags.writeable = self.flags.writeable
+        return array
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        if not all(issubclass(each, ClArray | np.ndarray) for each in types):
+            return NotImplemented
+        with self.device:  # For `like=`.
+            if function in ROUTINES:
+                return ROUTINES[function](*args, **kwargs)
+            return run_in_numpy(function, args, kwargs)
+
+    # Python's conversions
+
+    def item(self, *index: Any) -> Any:
+        if not index:
+            return self._only_element(ValueError).item()
+        position = index[0] if len(index) == 1 else index
+        if not isinstance(position, tuple):
+            if not -self.size <= position < self.size:
+                raise IndexError(f"index {position} is out of bounds for size {self.size}")
+            position = np.unravel_index(position % self.size, self.shape)
+        if len(position) != self.ndim:
+            raise ValueError("incorrect number of indices for array")
+        return self[position].item()
+
+    def _only_element(self, error: type[Exception]) -> NDArray:
+        if self.size != 1:
+            raise error(f"an array of {self.size} elements is not one value: use any() or all()?")
+        return self.to_numpy()
+
+    def __bool__(self) -> bool:
+        return bool(self._only_element(ValueError))
+
+    def __int__(self) -> int:
+        return int(self._only_element(TypeError))
+
+    def __float__(self) -> float:
+        return float(self._only_element(TypeError))
+
+    def __complex__(self) -> complex:
+        return complex(self._only_element(TypeError))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self)
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("unhashable type: 'clarray.ClArray'")
+        return hash(self._as_numpy())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if not self.is_scalar:
+            raise TypeError("round() takes a scalar: use the round method for an array")
+        return round(self._as_numpy()) if ndigits is None else self.round(ndigits)
+
+    __repr__ = _on_snapshot("__repr__")
+    __str__ = _on_snapshot("__str__")
+    __format__ = _on_snapshot("__format__")
+    __trunc__ = _on_snapshot("__trunc__")
+    is_integer = _on_snapshot("is_integer")
+    tolist = _on_snapshot("tolist")
+    tobytes = _on_snapshot("tobytes")
+    tofile = _on_snapshot("tofile")
+    dump = _on_snapshot("dump")
+    dumps = _on_snapshot("dumps")
+
+    # Computation
+
+    all = _routine(np.all)
+    any = _routine(np.any)
+    argmax = _routine(np.argmax)
+    argmin = _routine(np.argmin)
+    dot = _routine(np.dot)
+    max = _routine(np.max)
+    mean = _routine(np.mean)
+    min = _routine(np.min)
+    prod = _routine(np.prod)
+    round = _routine(np.round)
+    std = _routine(np.std)
+    sum = _routine(np.sum)
+    var = _routine(np.var)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
+        return ROUTINES[np.clip](self, min, max, out, **kwargs)
+
+    def conjugate(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
+    argpartition = _through_numpy("argpartition")
+    argsort = _through_numpy("argsort")
+    byteswap = _through_numpy("byteswap")
+    choose = _through_numpy("choose")
+    compress = _through_numpy("compress")
+    cumprod = _through_numpy("cumprod")
+    cumsum = _through_numpy("cumsum")
+    getfield = _through_numpy("getfield")
+    nonzero = _through_numpy("nonzero")
+    partition = _through_numpy("partition")
+    put = _through_numpy("put")
+    repeat = _through_numpy("repeat")
+    searchsorted = _through_numpy("searchsorted")
+    setfield = _through_numpy("setfield")
+    sort = _through_numpy("sort")
+    take = _through_numpy("take")
+    trace = _through_numpy("trace")
+
+
+def run_in_numpy(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """The fallback for one of NumPy's functions."""
+    # Past the dispatcher, which would come straight back for an array inside a deque, say.
+    undispatched = getattr(function, "_implementation", function)
+    return fallback.run(ClArray, function.__name__, undispatched, args, kwargs)
+
+
+def _warn_if_imaginary_is_lost(source: DType, result: DType) -> None:
+    if source.kind == "c" and result.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)

@@ -1,0 +1,101 @@
+"""The objects behind `x.flags` and `x.flat`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from clarray._core import fallback, primitives
+from clarray._core.shell import Shell
+from clarray._dtypes import NDArray
+
+_FLAG_NAMES = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY")
+_FLAG_ALIASES = dict(zip("CFOWAX", _FLAG_NAMES), CONTIGUOUS="C_CONTIGUOUS", FORTRAN="F_CONTIGUOUS")
+
+
+class Flags:
+    """As `numpy.ndarray.flags`."""
+
+    __slots__ = ("_array",)
+    writebackifcopy = False
+
+    def __init__(self, array: Shell) -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array.handle.layout.is_contiguous("C")
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._array.handle.layout.is_contiguous("F")
+
+    contiguous, fortran = c_contiguous, f_contiguous
+
+    @property
+    def forc(self) -> bool:
+        return self.f_contiguous or self.c_contiguous
+
+    @property
+    def fnc(self) -> bool:
+        return self.f_contiguous and not self.c_contiguous
+
+    @property
+    def owndata(self) -> bool:
+        return self._array.base is None
+
+    @property
+    def aligned(self) -> bool:
+        return self._array.handle.layout.is_aligned
+
+    @property
+    def writeable(self) -> bool:
+        return self._array.handle.writeable and not self._array.is_scalar
+
+    @writeable.setter
+    def writeable(self, allowed: bool) -> None:
+        handle = self._array.handle
+        if allowed and handle.parent is not None and not handle.parent.writeable:
+            raise ValueError("cannot set WRITEABLE flag to True of a view of a read-only array")
+        handle.writeable = bool(allowed)
+        if allowed and handle.host is not None:
+            handle.host.flags.writeable = True
+
+    def __getitem__(self, key: str) -> bool:
+        name = _FLAG_ALIASES.get(key, key).lower()
+        if not key.isupper() or not hasattr(self, name):
+            raise KeyError(f"unknown flag {key!r}")
+        return bool(getattr(self, name))
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        if key not in ("W", "WRITEABLE"):
+            raise KeyError(f"flag {key!r} cannot be set")
+        self.writeable = value
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name} : {self[name]}\n" for name in _FLAG_NAMES)
+
+
+class Flat:
+    """As `numpy.ndarray.flat`: the elements in C order, to iterate over, read or write."""
+
+    def __init__(self, array: Shell) -> None:
+        self.base = array
+
+    def __len__(self) -> int:
+        return self.base.handle.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.__array__())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return primitives.to_numpy(self.base.handle).ravel().astype(dtype or self.base.handle.dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        return fallback.run(type(self.base), "flat", lambda a, k: a.flat[k], (self.base, key), {})
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        def assign(array: NDArray, key: Any, value: Any) -> None:
+            array.flat[key] = value
+
+        fallback.run(type(self.base), "flat", assign, (self.base, key, value), {})

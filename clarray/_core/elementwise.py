@@ -1,0 +1,309 @@
+"""Elementwise operations on handles: NumPy's type rules, then the tape or the host tier."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._core import host
+from clarray._core.functions import COPY, WHERE, Function, ops_of
+from clarray._core.handle import Handle
+from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
+from clarray._engine.step import Step
+from clarray._engine.tape import tape_of
+from clarray._layout import Layout, Shape, common_order, dense, layout_of, named_order, order_like
+from clarray._runtime.counters import counters
+from clarray._runtime.device import Device, default_device
+
+WEAK_TYPES = (int, float, complex)
+"""Python's numbers take the dtype of the arrays that they meet."""
+
+# Exponents that have a faster, and exact, operation.
+_SPECIAL_POWERS = {2: np.square, 1: np.positive, 0.5: np.sqrt, -1: np.reciprocal}
+
+
+class Options(NamedTuple):
+    signature: Any = None
+    casting: str = "same_kind"
+    order: str = "K"
+
+    def keywords(self) -> dict[str, Any]:
+        return {name: v for name, v, usual in zip(self._fields, self, _USUAL) if v != usual}
+
+
+_USUAL = Options()
+
+
+class _OnHost(NamedTuple):
+    """Describes an operand in host memory."""
+
+    layout: Layout
+
+
+class _Recipe(NamedTuple):
+    """All that follows from the function and the operands' layouts, worked out once."""
+
+    size: int
+    steps: tuple[tuple[Step, int], ...]
+    """For each output, the step and the size in bytes. Empty if no kernel can do it."""
+    loop: tuple[DType, ...]
+
+
+def apply(function: np.ufunc, operands: Sequence[Any], out: Handle | None = None) -> Handle:
+    """`call` for one result, with a short cut for small arrays, where its overhead would show."""
+    arrays = []
+    first = None
+    for operand in operands:
+        if type(operand) is Handle:
+            array = operand.host
+            if array is None:
+                break
+            if first is None:
+                first, shape = operand, array.shape
+                if array.size >= operand.device.min_kernel_size:
+                    break
+            elif operand.device is not first.device or (array.shape != shape and array.ndim):
+                break
+            operand = array
+        arrays.append(operand)
+    else:
+        if first is not None and (out is None or (out is first and out.writeable)):
+            counters.host_ops += 1
+            if out is not None:
+                function(*arrays, out.host)
+                return out
+            result = function(*arrays)
+            return Handle(first.device, result if shape else np.asarray(result))
+    return call(function, operands, out)[0]
+
+
+def call(
+    function: Function,
+    operands: Sequence[Any],
+    out: Handle | None = None,
+    options: Options = _USUAL,
+) -> tuple[Handle, ...]:
+    """Apply a function to handles, Python numbers and NumPy scalars."""
+    device = device_of(operands, out)
+    described = tuple(
+        [
+            (x.device_layout or _OnHost(layout_of(x.host))) if type(x) is Handle else type(x)  # type: ignore[arg-type]
+            for x in operands
+        ]
+    )
+    out_layout = None
+    if out is not None:
+        if not out.writeable:
+            raise ValueError("output array is read-only")
+        out_layout = out.device_layout or layout_of(out.host)  # type: ignore[arg-type]
+    variant = _power_variant(operands[1]) if function is np.power else None
+    recipe = _prepare(function, described, out_layout, options, variant, device.target.has_float64)
+    if not recipe.steps or host.prefers_host(device, recipe.size, operands, out):
+        return host.run(device, function, operands, out, **options.keywords())
+
+    try:
+        sources = [_source(x, dtype) for x, dtype in zip(operands, recipe.loop)]
+    except OverflowError:
+        return _with_huge_integer(function, operands, out, options, recipe)
+    if function is np.power and recipe.loop[1].kind == "i":
+        _refuse_negative_exponent(operands[1])
+    tape = tape_of(device)
+    results = []
+    for step, nbytes in recipe.steps:
+        result = out or Handle.unwritten(device, step.out, nbytes)
+        tape.record(step, result.storage, sources[: len(step.inputs)])  # type: ignore[arg-type]
+        results.append(result)
+    return tuple(results)
+
+
+def call_into(
+    function: Function,
+    operands: Sequence[Any],
+    outs: Sequence[Handle | None],
+    mask: Any,
+    options: Options,
+) -> tuple[Handle, ...]:
+    """`call` with a ufunc's full powers: any outputs, and a `where` mask or None."""
+    if mask is None and (len(outs) == 1 or not any(outs)):
+        return call(function, operands, outs[0], options)
+    if mask is not None and type(mask) is Handle and mask.dtype != BOOL:
+        raise TypeError(f"where must be a boolean array, not {mask.dtype}")
+    results = call(function, operands, None, options)
+    others = [x.shape for x in (*outs, mask) if type(x) is Handle]
+    shape = np.broadcast_shapes(results[0].shape, *others)
+    dtypes = [x.dtype if type(x) is Handle else _dtype_of(type(x)) for x in operands]
+    _resolve(function, (*dtypes, *(out and out.dtype for out in outs)), options)
+    for out in filter(None, outs):
+        _check_output_shape(out.shape, shape)
+        if not out.writeable:
+            raise ValueError("output array is read-only")
+    # All are computed before any is written, since an output may be the mask.
+    values = [
+        result if out is None or mask is None else where(mask, copy(result, out.dtype), out)
+        for result, out in zip(results, outs)
+    ]
+    return tuple(
+        assign(out, value) if out else copy(value.viewed(lambda a: np.broadcast_to(a, shape)))
+        for value, out in zip(values, outs)
+    )
+
+
+def copy(source: Handle, dtype: DType | None = None, order: str = "K") -> Handle:
+    return call(COPY, (source,), None, Options((None, dtype or source.dtype), "unsafe", order))[0]
+
+
+def assign(target: Handle, value: Any) -> Handle:
+    """`target[...] = value`, for a handle or a NumPy scalar."""
+    if not target.writeable:
+        raise ValueError("assignment destination is read-only")
+    if type(value) is Handle:
+        if value.storage is target.storage is not None and value.layout == target.layout:
+            return target  # What `x[a] += b` does last.
+        extra = len(value.shape) - len(target.shape)
+        if extra > 0 and value.shape[:extra] == (1,) * extra:
+            value = value.viewed(lambda a: a[(0,) * extra + (...,)])
+    return call(COPY, (value,), target, Options(casting="unsafe"))[0]
+
+
+def where(condition: Any, if_true: Any, if_false: Any) -> Handle:
+    return call(WHERE, (condition, if_true, if_false))[0]
+
+
+def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:
+    device = out.device if out is not None else None
+    for operand in operands:
+        if type(operand) is Handle and operand.device is not device:
+            if device is not None:
+                raise ValueError(
+                    f"operands are on two devices, {device} and {operand.device}: "
+                    "move one with to_device()"
+                )
+            device = operand.device
+    return device or default_device()
+
+
+def kernel_layout(layout: Layout, is_on_host: bool) -> Layout:
+    """Where a kernel finds an operand: a host array's snapshot has a layout of its own."""
+    return layout.packed() if is_on_host else layout
+
+
+def kernel_source(handle: Handle) -> Any:
+    """What the tape records for an array: its storage, or a host array as it is now."""
+    if handle.host is None:
+        return handle.storage
+    if handle.host.size == 1:
+        return handle.host.ravel()[0]
+    return host.snapshot(handle.device, handle.host)
+
+
+def has_kernel(step: Step, has_float64: bool) -> bool:
+    layouts = (*step.inputs, step.out)
+    dtypes = (*step.operand_dtypes, step.result_dtype, *(layout.dtype for layout in layouts))
+    return (
+        all(layout.is_aligned for layout in layouts)
+        and step.out.is_injective
+        and (has_float64 or FLOAT64 not in map(real_part, dtypes))
+    )
+
+
+def _source(operand: Any, dtype: DType) -> Any:
+    if type(operand) is Handle:
+        return operand.storage or kernel_source(operand)
+    return dtype.type(operand)
+
+
+def _dtype_of(scalar_type: type) -> Any:
+    return scalar_type if scalar_type in WEAK_TYPES else checked(scalar_type)
+
+
+def _resolve(function: Function, dtypes: tuple[Any, ...], options: Options) -> tuple[DType, ...]:
+    keywords = {} if options.signature is None else {"signature": options.signature}
+    return tuple(map(checked, function.resolve_dtypes(dtypes, casting=options.casting, **keywords)))  # type: ignore[arg-type, unused-ignore]
+
+
+@lru_cache(maxsize=8192)
+def _prepare(
+    function: Function,
+    described: tuple[Layout | _OnHost | type, ...],
+    out: Layout | None,
+    options: Options,
+    variant: np.ufunc | None,
+    has_float64: bool,
+) -> _Recipe:
+    layouts = [x.layout if isinstance(x, _OnHost) else x for x in described]
+    arrays = [x for x in layouts if isinstance(x, Layout)]
+    dtypes = [x.dtype if isinstance(x, Layout) else _dtype_of(x) for x in layouts]
+    loop = _resolve(function, (*dtypes, *[out and out.dtype] * function.nout), options)
+    shape = np.broadcast_shapes(*(x.shape for x in arrays + ([out] if out else [])))
+    if out is not None:
+        _check_output_shape(out.shape, shape)
+
+    inputs = [
+        kernel_layout(layout, isinstance(about, _OnHost)).broadcast_to(shape)
+        if isinstance(layout, Layout)
+        else Layout(dtype, shape, (0,) * len(shape))
+        for layout, about, dtype in zip(layouts, described, loop)
+    ]
+    chosen = ops_of(function)
+    if variant in (np.square, np.positive) or (variant and loop[0].kind == "f"):
+        chosen, inputs = ops.UFUNCS[variant], inputs[:1]  # type: ignore[index]
+    order = None if out else _result_order(function, arrays, shape, options.order)
+    steps = [
+        Step(
+            op, shape, tuple(inputs), loop[: len(inputs)], dtype, out or dense(dtype, shape, order)
+        )
+        for op, dtype in zip(chosen, loop[len(described) :])
+    ]
+    if not all(has_kernel(step, has_float64) for step in steps):
+        steps = []
+    return _Recipe(prod(shape), tuple((step, step.out.nbytes) for step in steps), loop)
+
+
+def _result_order(function: Function, arrays: list[Layout], shape: Shape, order: str) -> Shape:
+    if function is COPY and arrays:
+        return order_like(arrays[0], order)
+    if order == "K":
+        return common_order([layout.broadcast_to(shape) for layout in arrays], len(shape))
+    if order == "A":
+        order = "F" if all(layout.is_contiguous("F") for layout in arrays) else "C"
+    return named_order(order, len(shape))
+
+
+def _check_output_shape(own: Shape, needed: Shape) -> None:
+    if own != needed:
+        raise ValueError(f"could not broadcast a result of shape {needed} into shape {own}")
+
+
+def _power_variant(exponent: Any) -> np.ufunc | None:
+    return None if type(exponent) is Handle else _SPECIAL_POWERS.get(exponent)
+
+
+def _refuse_negative_exponent(exponent: Any) -> None:
+    if type(exponent) is Handle:
+        if exponent.dtype.kind != "i":
+            return
+        exponent = host.Mirror([exponent]).array(exponent).min()
+    if exponent < 0:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+
+
+def _with_huge_integer(
+    function: Function,
+    operands: Sequence[Any],
+    out: Handle | None,
+    options: Options,
+    recipe: _Recipe,
+) -> tuple[Handle, ...]:
+    """A Python int that the array's dtype can't hold: an error, or else as NumPy treats it."""
+    samples = [np.zeros(1, x.dtype) if type(x) is Handle else x for x in operands]
+    answer = function(*samples, **options.keywords())
+    device = device_of(operands, out)
+    if ops_of(function)[0] not in ops.COMPARISONS:
+        return host.run(device, function, operands, out, **options.keywords())
+    step, nbytes = recipe.steps[0]
+    return (assign(out or Handle.unwritten(device, step.out, nbytes), answer.ravel()[0]),)

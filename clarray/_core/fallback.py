@@ -1,0 +1,128 @@
+"""Runs in NumPy whatever has no kernel, as if it had run on the arrays themselves."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core import elementwise, host
+from clarray._core.shell import Shell
+from clarray._dtypes import NDArray, is_supported
+from clarray._runtime.counters import counters
+from clarray._runtime.device import Device, as_device
+
+_LARGE_TRANSFER = 1 << 24
+_warned: set[str] = set()
+
+
+class FallbackError(RuntimeError):
+    """An operation has no kernel, and `CLARRAY_STRICT=1` forbids running it in NumPy."""
+
+
+class FallbackWarning(RuntimeWarning):
+    """An operation with no kernel moved a lot of data off a GPU."""
+
+
+def run(
+    array_type: type[Shell],
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    return _Call(array_type, name, args, kwargs).run(function)
+
+
+class _Call:
+    def __init__(
+        self, array_type: type[Shell], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self.array_type, self.name, self.args = array_type, name, args
+        self.kwargs = {key: value for key, value in kwargs.items() if key != "device"}
+        leaves = _leaves((args, kwargs))
+        self.arrays = [leaf for leaf in leaves if isinstance(leaf, Shell)]
+        self.borrowed = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+        self.wanted_device = kwargs.get("device")
+        self.device: Device | None = None
+        if self.arrays:
+            self._count(elementwise.device_of([array.handle for array in self.arrays]))
+        # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
+        mutable = [array.handle for array in self.arrays if not array.is_scalar]
+        self.mirror = host.Mirror([array.handle for array in self.arrays], mutable)
+        self.returned_as: dict[int, Any] = {id(out): out for out in _leaves(kwargs.get("out"))}
+        """What the caller gets when NumPy returns one of its arguments."""
+
+    def _count(self, device: Device) -> Device:
+        if device.settings.strict:
+            raise FallbackError(f"{self.name} has no kernel for this call, and CLARRAY_STRICT=1")
+        counters.fallbacks += 1
+        self.device = device
+        return device
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        self._warn_if_large()
+        on_host = {}
+        for array in self.arrays:
+            data = self.mirror.array(array.handle)
+            on_host[id(array)] = data[()] if array.is_scalar else data
+            self.returned_as[id(on_host[id(array)])] = array
+        args, kwargs = _map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self.mirror.write_back()
+        return _map_leaves(self._wrap, result)
+
+    def _wrap(self, value: Any) -> Any:
+        if id(value) in self.returned_as:
+            return self.returned_as[id(value)]
+        if not isinstance(value, np.ndarray | np.generic):
+            return value
+        view = self.mirror.view_for(value) if isinstance(value, np.ndarray) else None
+        is_plain = type(value) is np.ndarray or isinstance(value, np.generic)
+        if not is_plain or not is_supported(value.dtype):
+            return value if view is None else value.copy()  # It must not outlive device memory.
+        if view is not None and value.dtype.isnative:
+            owner = next(array for array in self.arrays if array.handle.root is view.root)
+            return self.array_type._wrap(view, owner if owner.base is None else owner.base)
+        # A function that was given no array and returns one counts too, `fromfile` for one.
+        device = self.device or self._count(as_device(self.wanted_device))
+        if self.wanted_device is not None:
+            device = as_device(self.wanted_device)
+        handle = host.adopt(device, value) if self._is_new(value) else host.upload(device, value)  # type: ignore[arg-type]
+        return self.array_type._wrap(handle, is_scalar=isinstance(value, np.generic))
+
+    def _is_new(self, value: NDArray | np.generic) -> bool:
+        return value.base is None and all(value is not array for array in self.borrowed)
+
+    def _warn_if_large(self) -> None:
+        fetched = self.mirror.bytes_fetched
+        if fetched >= _LARGE_TRANSFER and self.name not in _warned:
+            _warned.add(self.name)
+            message = f"{self.name} has no kernel, so {fetched:,} bytes were fetched for NumPy"
+            warnings.warn(message, FallbackWarning, stacklevel=_frames_to_user())
+
+
+def _frames_to_user() -> int:
+    modules = [frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0)]
+    return next((n for n, name in enumerate(modules) if not name.startswith("clarray.")), 1)
+
+
+def _map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_map_leaves(change, item) for item in value)
+    if type(value) is dict:
+        return {key: _map_leaves(change, item) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_make"):  # As `svd` returns.
+        return value._make(_map_leaves(change, item) for item in value)
+    return change(value)
+
+
+def _leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    _map_leaves(found.append, value)
+    return found

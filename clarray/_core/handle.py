@@ -1,0 +1,169 @@
+"""The CL tensor behind a ClArray."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from clarray._dtypes import DType, NDArray
+from clarray._engine.tape import tape_of
+from clarray._layout import Layout, Shape, address, layout_of, stand_in
+from clarray._runtime.device import Device
+from clarray._runtime.storage import UNUSED, Storage
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+class Handle:
+    """A view of a buffer: `buffer`, `offset`, `shape`, `strides` (in bytes) and `dtype`.
+
+    A sub-tensor shares the buffer of its `parent`. A small tensor is just the ndarray `host`, with
+    no storage, until something asks for its buffer.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_host_views",
+        "device",
+        "device_layout",
+        "host",
+        "parent",
+        "storage",
+        "writeable",
+    )
+
+    def __init__(
+        self,
+        device: Device,
+        host: NDArray | None,
+        storage: Storage | None = None,
+        layout: Layout | None = None,
+        parent: Handle | None = None,
+        writeable: bool = True,
+    ) -> None:
+        self.device = device
+        self.host = host
+        self.storage = storage
+        self.device_layout = layout
+        self.parent = parent
+        self.writeable = writeable
+        self._host_views: list[weakref.ref[Handle]] | None = None
+
+    @classmethod
+    def unwritten(cls, device: Device, layout: Layout, nbytes: int) -> Handle:
+        """A tensor on the device that has no memory yet."""
+        storage = Storage(device, nbytes)
+        handle = cls(device, None, storage, layout)
+        storage.owner = weakref.ref(handle)
+        return handle
+
+    @property
+    def geometry(self) -> Layout | NDArray:
+        """Whichever of the two it has; both tell shape, strides, dtype and size."""
+        return self.device_layout or self.host  # type: ignore[return-value]
+
+    @property
+    def shape(self) -> Shape:
+        return self.geometry.shape
+
+    @property
+    def strides(self) -> Shape:
+        return self.geometry.strides
+
+    @property
+    def dtype(self) -> DType:
+        return self.geometry.dtype
+
+    @property
+    def size(self) -> int:
+        return self.geometry.size
+
+    @property
+    def root(self) -> Handle:
+        return self.parent or self
+
+    @property
+    def layout(self) -> Layout:
+        if self.host is None:
+            assert self.device_layout is not None
+            return self.device_layout
+        root = self.root.host
+        assert root is not None
+        return layout_of(self.host, address(root) + layout_of(root).span[0])
+
+    @property
+    def offset(self) -> int:
+        """Where the first element lies in the buffer, in bytes."""
+        return self.layout.offset
+
+    @property
+    def buffer(self) -> cl.Buffer:
+        """The OpenCL buffer. From now on it stays the same, and is current between operations."""
+        return self.expose().allocated().buffer
+
+    def expose(self) -> Storage:
+        """Prepare the storage to be seen from outside clarray."""
+        with self.device.lock:
+            if self.host is not None:
+                self.root._move_to_device()
+            storage = self.settled(for_writing=True)
+            storage.allocated()
+            storage.is_exposed = True
+        self.device.queue.wait()
+        return storage
+
+    def settled(self, for_writing: bool = False) -> Storage:
+        """The storage, with the recorded work queued that must come before a host access."""
+        storage = self.storage
+        assert storage is not None
+        if storage.is_stale or (for_writing and storage.slot != UNUSED):
+            tape_of(self.device).flush()
+        return storage
+
+    def viewed(self, make_view: Callable[[NDArray], NDArray]) -> Handle:
+        """The sub-tensor that a NumPy function picks. It must look only at shape and strides."""
+        if self.host is not None:
+            return self.host_view(make_view(self.host))
+        layout = self.layout
+        view = make_view(stand_in(layout))
+        return self.device_view(layout.of_stand_in(view), view.flags.writeable)
+
+    def device_view(self, layout: Layout, writeable: bool = True) -> Handle:
+        root = self.parent or self
+        return Handle(self.device, None, self.storage, layout, root, writeable and self.writeable)
+
+    def host_view(self, array: NDArray) -> Handle:
+        root = self.parent or self
+        view = Handle(
+            self.device, array, None, None, root, self.writeable and array.flags.writeable
+        )
+        known = root._host_views
+        if known is None:
+            known = root._host_views = []
+        elif len(known) >= 64 and len(known).bit_count() == 1:
+            known[:] = [reference for reference in known if reference() is not None]
+        known.append(weakref.ref(view))
+        return view
+
+    def _move_to_device(self) -> None:
+        """Give a host tensor, and all its views, a storage."""
+        assert self.host is not None
+        start, stop = layout_of(self.host).span
+        storage = Storage(self.device, stop - start)
+        storage.owner = weakref.ref(self)
+        storage.staged = np.zeros(stop - start, np.uint8)
+        self.layout.over(storage.staged)[...] = self.host
+        views = [view for reference in self._host_views or () if (view := reference())]
+        for handle in (*views, self):  # Views measure their offsets from the root's array.
+            handle.device_layout, handle.storage, handle.host = handle.layout, storage, None
+        self._host_views = None
+
+    def __repr__(self) -> str:
+        return (
+            f"Handle(shape={self.shape}, strides={self.strides}, offset={self.offset}, "
+            f"dtype={self.dtype}, device={self.device.name!r})"
+        )

@@ -1,0 +1,138 @@
+"""Python's operators, in terms of ufuncs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from clarray._core import ufunc_calls
+from clarray._core.elementwise import apply
+from clarray._core.shell import SCALAR_TYPES, Shell
+
+_Binary = Callable[[Any, Any], Any]
+
+
+def _defers_to(other: Any) -> bool:
+    """NumPy's rule for leaving an operator to the other operand."""
+    if hasattr(type(other), "__array_ufunc__"):
+        return type(other).__array_ufunc__ is None
+    return bool(getattr(other, "__array_priority__", 0) > 0)
+
+
+def _forward(ufunc: np.ufunc) -> _Binary:
+    def operator(self: Shell, other: Any) -> Any:
+        if type(other) is type(self):
+            return self._wrap_result(apply(ufunc, (self.handle, other.handle)))
+        if type(other) in SCALAR_TYPES:
+            return self._wrap_result(apply(ufunc, (self.handle, other)))
+        return NotImplemented if _defers_to(other) else ufunc(self, other)
+
+    return operator
+
+
+def _reflected(ufunc: np.ufunc) -> _Binary:
+    def operator(self: Shell, other: Any) -> Any:
+        if type(other) in SCALAR_TYPES:
+            return self._wrap_result(apply(ufunc, (other, self.handle)))
+        return NotImplemented if _defers_to(other) else ufunc(other, self)
+
+    return operator
+
+
+def _in_place(ufunc: np.ufunc) -> _Binary:
+    def operator(self: Shell, other: Any) -> Any:
+        if self.is_scalar:
+            return NotImplemented  # Python then rebinds the name, as for any number.
+        if type(other) is type(self):
+            apply(ufunc, (self.handle, other.handle), self.handle)
+        elif type(other) in SCALAR_TYPES:
+            apply(ufunc, (self.handle, other), self.handle)
+        else:
+            return ufunc(self, other, out=(self,))
+        return self
+
+    return operator
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
+    return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
+
+
+def _equality(ufunc: np.ufunc) -> _Binary:
+    compare = _forward(ufunc)
+
+    def operator(self: Shell, other: Any) -> Any:
+        if other is None or isinstance(other, str | bytes):  # No number equals these.
+            return np.full_like(self, ufunc is np.not_equal, bool)  # type: ignore[call-overload]
+        return compare(self, other)
+
+    return operator
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
+    def operator(self: Shell) -> Any:
+        return self._wrap_result(apply(ufunc, (self.handle,)))
+
+    return operator
+
+
+_power = _forward(np.power)
+
+
+class Operators(Shell):
+    __slots__ = ()
+
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __rpow__, __ipow__ = _reflected(np.power), _in_place(np.power)
+    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
+    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+
+    def __pow__(self, other: Any) -> Any:
+        # NumPy's arrays square, which for booleans has another dtype than the power.
+        if type(other) is int and other == 2 and not self.is_scalar:
+            return self._wrap_result(apply(np.square, (self.handle,)))
+        return _power(self, other)
+
+    def __divmod__(self, other: Any) -> Any:
+        return NotImplemented if _defers_to(other) else np.divmod(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self)
+
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers_to(other) else np.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return np.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> Self:
+        product = np.matmul(self, other)
+        if product.shape != self.handle.shape:
+            raise ValueError(f"the product has shape {product.shape}, so it can't be put in place")
+        np.copyto(self, product)  # type: ignore[arg-type]
+        return self
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        for operand in (*inputs, *keywords.get("out", ())):
+            is_foreign = hasattr(operand, "__array_ufunc__") and not isinstance(operand, _KNOWN)
+            if is_foreign:
+                return NotImplemented  # A pandas or xarray object wraps the result itself.
+        return ufunc_calls.dispatch(type(self), ufunc, method, inputs, keywords)
+
+
+_KNOWN = (Shell, np.ndarray)

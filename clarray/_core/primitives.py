@@ -1,0 +1,162 @@
+"""The operations on handles that are not elementwise: reductions, rolls and new tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._core import elementwise, host
+from clarray._core.handle import Handle
+from clarray._dtypes import INT64, DType, NDArray, checked
+from clarray._engine.step import Step
+from clarray._engine.tape import tape_of
+from clarray._layout import Layout, Shape, common_order, dense, layout_of, order_like
+from clarray._ops import Op
+from clarray._runtime.counters import counters
+from clarray._runtime.device import Device
+
+
+def empty(device: Device, layout: Layout) -> Handle:
+    """An unwritten tensor with this dense layout."""
+    if layout.size < device.min_kernel_size:
+        return Handle(device, layout.over(np.empty(layout.nbytes, np.uint8)))
+    device.queue.pool.check_size(layout.nbytes)
+    return Handle.unwritten(device, layout, layout.nbytes)
+
+
+def iota(device: Device, length: int) -> Handle:
+    """0, 1, 2 and so on, as int64."""
+    if length < max(device.min_kernel_size, 1):
+        return Handle(device, np.arange(length, dtype=INT64))
+    step = _iota_step(length)
+    result = Handle.unwritten(device, step.out, step.out.nbytes)
+    assert result.storage is not None
+    tape_of(device).record(step, result.storage, [None])
+    return result
+
+
+def reduce(
+    ufunc: np.ufunc, source: Handle, axes: Shape, dtype: DType, keepdims: bool = False
+) -> Handle:
+    """Reduce with a reorderable ufunc whose loop has this dtype."""
+    return _reduce(
+        ops.UFUNCS[ufunc][0],
+        lambda a: ufunc.reduce(a, axes, dtype, keepdims=keepdims),
+        source,
+        axes,
+        dtype,
+        keepdims,
+    )
+
+
+def arg_reduce(op: Op, source: Handle, axis: int | None, keepdims: bool) -> Handle:
+    """The position of the first extreme along an axis, or in C order over all."""
+    on_host = np.argmax if op is ops.ARGMAX else np.argmin
+    axes = tuple(range(len(source.shape))) if axis is None else (axis,)
+    return _reduce(
+        op, lambda a: on_host(a, axis, keepdims=keepdims), source, axes, source.dtype, keepdims
+    )
+
+
+def roll(source: Handle, shifts: Shape) -> Handle:
+    """Move the elements along each axis by its shift, wrapping around."""
+    step = _roll_step(*_described(source), shifts)
+    axes = tuple(range(len(shifts)))
+    return _run(step, step.out, source, lambda a: np.roll(a, shifts, axes) if axes else a.copy())
+
+
+def to_numpy(source: Handle) -> NDArray:
+    """A copy in host memory that nothing else refers to."""
+    layout = source.device_layout
+    if layout is None or not layout.size or source.device.shares_memory:
+        array = np.array(host.Mirror([source]).array(source))
+        counters.bytes_to_host += 0 if layout is None else array.nbytes
+        return array
+    start, stop = layout.span
+    if stop - start > max(2 * layout.nbytes, 1 << 16):  # Leave the gaps behind.
+        return to_numpy(elementwise.copy(source))
+    array = layout.over(source.settled().download(start, stop), start)
+    return array if layout.is_dense and min(layout.strides, default=0) >= 0 else np.array(array)
+
+
+@lru_cache(maxsize=1024)
+def reduction_dtype(ufunc: np.ufunc, source: DType, dtype: Any, out: DType | None) -> DType:
+    """The dtype that NumPy reduces in."""
+    signature = (None if dtype is None else np.dtype(dtype), None, None)
+    loop = ufunc.resolve_dtypes(
+        (out, source, None), signature=signature, casting="unsafe", reduction=True
+    )
+    return checked(loop[0])
+
+
+def _described(source: Handle) -> tuple[Layout, bool]:
+    if source.host is None:
+        return source.layout, False
+    return layout_of(source.host), True
+
+
+def _reduce(
+    op: Op,
+    on_host: Callable[[NDArray], Any],
+    source: Handle,
+    axes: Shape,
+    dtype: DType,
+    keepdims: bool,
+) -> Handle:
+    step, squeezed = _reduce_step(op, *_described(source), axes, dtype)
+    return _run(step, step.out if keepdims else squeezed, source, on_host)
+
+
+def _run(step: Step, layout: Layout, source: Handle, on_host: Callable[[NDArray], Any]) -> Handle:
+    device = source.device
+    if not _has_kernel(step, device.target.has_float64) or host.prefers_host(
+        device, source.size, [source], None
+    ):
+        return host.run(device, on_host, [source])[0]
+    result = Handle.unwritten(device, layout, layout.nbytes)
+    assert result.storage is not None
+    sources = [elementwise.kernel_source(source), None]
+    tape_of(device).record(step, result.storage, sources[: len(step.inputs)])
+    return result
+
+
+_has_kernel = lru_cache(maxsize=4096)(elementwise.has_kernel)
+
+
+@lru_cache(maxsize=1024)
+def _iota_step(length: int) -> Step:
+    positions = Layout(INT64, (length,), (1,))
+    return Step(ops.COPY, (length,), (positions,), (INT64,), INT64, dense(INT64, (length,)))
+
+
+@lru_cache(maxsize=4096)
+def _reduce_step(
+    op: Op, layout: Layout, is_on_host: bool, axes: Shape, dtype: DType
+) -> tuple[Step, Layout]:
+    """The step, and its result's layout without the reduced axes."""
+    shape = layout.shape
+    inputs = [elementwise.kernel_layout(layout, is_on_host).broadcast_to(shape)]
+    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    if op in (ops.ARGMAX, ops.ARGMIN):
+        along = tuple(extent if axis in axes else 1 for axis, extent in enumerate(shape))
+        counting = dense(np.dtype(np.uint8), along).broadcast_to(shape)
+        inputs.append(counting._replace(dtype=INT64))
+        dtypes, out = (dtype, INT64), dense(INT64, kept)
+        step = Step(op, shape, tuple(inputs), dtypes, INT64, out, axes)
+    else:
+        out = dense(dtype, kept, common_order([layout.broadcast_to(shape)], len(shape)))
+        step = Step(op, shape, tuple(inputs), (dtype,), dtype, out, axes)
+    return step, out.viewed(lambda a: a.squeeze(axes))
+
+
+@lru_cache(maxsize=1024)
+def _roll_step(layout: Layout, is_on_host: bool, shifts: Shape) -> Step:
+    shape, dtype = layout.shape, layout.dtype
+    source = elementwise.kernel_layout(layout, is_on_host).broadcast_to(shape)
+    backwards = tuple(-shift % max(extent, 1) for shift, extent in zip(shifts, shape))
+    out = dense(dtype, shape, order_like(layout, "K"))
+    return Step(ops.COPY, shape, (source,), (dtype,), dtype, out, shifts=backwards)

@@ -1,0 +1,80 @@
+"""The part of ClArray that the modules beneath it must recognise and create."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from clarray._core.elementwise import WEAK_TYPES
+from clarray._core.handle import Handle
+from clarray._dtypes import SUPPORTED, checked
+from clarray._runtime.device import Device, default_device
+
+ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
+"""clarray's implementations of NumPy's functions, which `_routines` fills in."""
+
+SCALAR_TYPES = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in SUPPORTED)})
+
+
+class NoKernel(Exception):  # noqa: N818
+    """Raised, before anything is written, by an implementation that leaves a call to NumPy."""
+
+
+class Shell:
+    __slots__ = ("__weakref__", "base", "handle", "is_scalar")
+
+    handle: Handle
+    """The CL tensor."""
+    base: Self | None
+    """The array that owns the memory, if this one is a view."""
+    is_scalar: bool
+    """Whether it stands for a NumPy scalar: 0-d, and never changed."""
+
+    @classmethod
+    def _wrap(cls, handle: Handle, base: Self | None = None, is_scalar: bool = False) -> Self:
+        array = object.__new__(cls)
+        array.handle, array.base, array.is_scalar = handle, base, is_scalar
+        return array
+
+    @classmethod
+    def _wrap_result(cls, handle: Handle) -> Self:
+        """As the result of a ufunc or a reduction, which is a scalar if it is 0-d."""
+        array = object.__new__(cls)
+        array.handle, array.base = handle, None
+        array.is_scalar = not (handle.device_layout or handle.host).shape  # type: ignore[union-attr]
+        return array
+
+
+def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any]:
+    """Handles and scalars for any array-likes. A host array is borrowed, not copied."""
+    device = device or next((x.handle.device for x in values if isinstance(x, Shell)), None)
+    return [
+        x.handle if isinstance(x, Shell) else x if type(x) in SCALAR_TYPES else borrow(x, device)
+        for x in values
+    ]
+
+
+def handle_of(value: Any, device: Device | None = None) -> Handle:
+    return value.handle if isinstance(value, Shell) else borrow(value, device)
+
+
+def borrow(value: Any, device: Device | None) -> Handle:
+    """A handle over host data, for the length of one call."""
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+        raise NoKernel  # Masked arrays and matrices have rules of their own.
+    array = np.asarray(value)
+    array = array.astype(checked(array.dtype), copy=False)
+    return Handle(device or default_device(), array, writeable=array.flags.writeable)
+
+
+def output_of(out: Any, device: Device) -> Handle:
+    """The handle to write for an `out` argument."""
+    if isinstance(out, Shell) and not out.is_scalar:
+        return out.handle
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be an array, not {type(out).__name__} or a scalar")
+    if not out.dtype.isnative:
+        raise NoKernel
+    return borrow(out, device)

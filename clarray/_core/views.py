@@ -1,0 +1,93 @@
+"""Sub-tensors that need more than a NumPy function applied to a stand-in."""
+
+import operator
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy as np
+
+from clarray._core import elementwise
+from clarray._core.handle import Handle
+from clarray._dtypes import DType, NDArray, real_part
+from clarray._layout import Layout
+
+_PLAIN_INDICES = (int, slice, NoneType, EllipsisType)
+
+
+def basic_index(key: Any) -> tuple[Any, ...] | None:
+    """The key as a tuple, if it selects a view; None if it is an advanced index."""
+    items = key if type(key) is tuple else (key,)
+    for item in items:
+        if type(item) not in _PLAIN_INDICES:
+            break
+    else:
+        return items
+    basic = [x if type(x) in _PLAIN_INDICES else _as_integer(x) for x in items]
+    return None if any(x is NotImplemented for x in basic) else tuple(basic)
+
+
+def indexed(source: Handle, items: tuple[Any, ...]) -> tuple[Handle, bool]:
+    """The view that a basic index selects, and whether NumPy would give a scalar instead."""
+    if ... in items:
+        return source.viewed(lambda a: a[items]), False
+    view = source.viewed(lambda a: a[(*items, ...)])
+    return view, not view.shape
+
+
+def reshaped(source: Handle, shape: Any, order: Any = "C", copy: bool | None = None) -> Handle:
+    """A view where the strides allow one, and otherwise a view of a copy."""
+    if order == "A":
+        layout = source.layout
+        order = "F" if layout.is_contiguous("F") and not layout.is_contiguous("C") else "C"
+
+    def in_place(array: NDArray) -> NDArray:
+        return array.reshape(shape, order=order, copy=False)
+
+    if not copy:
+        try:
+            return source.viewed(in_place)
+        except ValueError:
+            if copy is False:
+                raise
+    Layout(source.dtype, source.shape, (0,) * len(source.shape)).viewed(in_place)  # A bad shape?
+    return elementwise.copy(source, order=(order or "C").upper()).viewed(in_place)
+
+
+def reinterpreted(source: Handle, dtype: DType) -> Handle:
+    """The same bytes as another dtype."""
+    if source.host is not None:
+        return source.host_view(source.host.view(dtype))
+    layout = source.layout
+    old, new = layout.dtype.itemsize, dtype.itemsize
+    if old == new:
+        return source.device_view(layout._replace(dtype=dtype))
+    if not layout.shape:
+        raise ValueError("a 0-d array can only be viewed as a dtype of the same size")
+    if layout.shape[-1] != 1 and layout.size and layout.strides[-1] != old:
+        raise ValueError(
+            "to change to a dtype of a different size, the last axis must be contiguous"
+        )
+    extent, rest = divmod(layout.shape[-1] * old, new)
+    if rest:
+        raise ValueError(f"the last axis does not hold a whole number of {dtype} items")
+    shape, strides = (*layout.shape[:-1], extent), (*layout.strides[:-1], new)
+    return source.device_view(Layout(dtype, shape, strides, layout.offset))
+
+
+def complex_part(source: Handle, is_imaginary: bool) -> Handle:
+    if source.host is not None:
+        return source.host_view(source.host.imag if is_imaginary else source.host.real)
+    real, layout = real_part(source.dtype), source.layout
+    offset = layout.offset + is_imaginary * real.itemsize
+    return source.device_view(layout._replace(dtype=real, offset=offset))
+
+
+def _as_integer(item: Any) -> Any:
+    """NumPy treats booleans and 0-d arrays as advanced indices, but integer scalars as basic."""
+    is_array = hasattr(item, "shape") and not (np.isscalar(item) or getattr(item, "is_scalar", 0))
+    if is_array or isinstance(item, bool | np.bool_):
+        return NotImplemented
+    try:
+        return operator.index(item)
+    except TypeError:
+        return NotImplemented

@@ -1,0 +1,1 @@
+"""Records operations on a tape, plans them into kernels, and runs those."""

@@ -1,0 +1,51 @@
+"""Waiting for all work, and reporting what has been done."""
+
+from dataclasses import dataclass
+
+from clarray._engine.tape import tapes
+from clarray._runtime.counters import counters
+from clarray._runtime.device import opened
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Totals for this process, over all devices."""
+
+    kernels_launched: int
+    kernels_built: int
+    """Compiled, or loaded from the disk cache."""
+    host_ops: int
+    """Operations that ran in NumPy by design, such as those on small arrays."""
+    fallbacks: int
+    """Operations that ran in NumPy for want of a kernel."""
+    bytes_to_device: int
+    bytes_to_host: int
+    bytes_in_use: int
+    """Device memory that arrays hold."""
+    bytes_pooled: int
+    """Device memory that is kept for reuse."""
+
+
+def stats() -> Stats:
+    """A snapshot of the counters. Work that is recorded but not yet run is not in it."""
+    pools = [device.queue.pool for device in opened]
+    pooled = sum(pool.bytes_idle for pool in pools)
+    return Stats(
+        counters.kernels_launched,
+        counters.kernels_built,
+        counters.host_ops,
+        counters.fallbacks,
+        counters.bytes_to_device,
+        counters.bytes_to_host,
+        sum(pool.bytes_allocated for pool in pools) - pooled,
+        pooled,
+    )
+
+
+def synchronize() -> None:
+    """Run all recorded work, on every device, and wait for it. Raises if any could not run."""
+    failures = [tape.flush() for tape in list(tapes)]
+    for device in list(opened):
+        device.queue.wait()
+    for failure in filter(None, failures):
+        raise failure

@@ -1,0 +1,46 @@
+"""One operation as the tape holds it: what it does, and to which views, but not to whose."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from clarray._dtypes import DType
+from clarray._layout import Layout, Shape
+from clarray._ops import Op
+
+SCALAR = -1
+"""In place of a storage's slot: the operand is the tape's next scalar."""
+IOTA = -2
+"""In place of a storage's slot: each element of the operand is its own address."""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Steps come from caches, so that a tape's structure is quick to hash by their identities."""
+
+    op: Op
+    shape: Shape
+    """The domain, to which every input is broadcast."""
+    inputs: tuple[Layout, ...]
+    operand_dtypes: tuple[DType, ...]
+    """What the inputs are cast to."""
+    result_dtype: DType
+    """What `op` gives, before the cast to the output's dtype."""
+    out: Layout
+    """It has the domain's rank, with extent 1 on reduced axes."""
+    reduced: tuple[int, ...] | None = None
+    """The axes of a reduction."""
+    shifts: Shape | None = None
+    """For a roll: added to each coordinate, modulo its extent, to find the inputs' element."""
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Tells most kinds of step apart, alike in every process and for every size."""
+        return zlib.crc32(f"{self.op.name}{self.operand_dtypes}{len(self.shape)}".encode())
+
+
+Instruction: TypeAlias = tuple[Step, int, tuple[int, ...]]
+"""A step, the slot of the storage that it writes, and the slots of its inputs."""

@@ -1,0 +1,125 @@
+"""A device's record of work not yet run, in program order."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from clarray._engine.execute import execute
+from clarray._engine.plan import plan
+from clarray._engine.step import IOTA, SCALAR, Instruction, Step
+from clarray._runtime.device import Device
+from clarray._runtime.storage import UNUSED, Storage
+
+# A tape is cut somewhere between these lengths.
+_SOFT_LIMIT = 256
+_HARD_LIMIT = 512
+_CUT_WINDOW = 4
+# Memory that only the tape keeps from being freed.
+_MAX_RETAINED_BYTES = 1 << 28
+
+
+class Tape:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._clear()
+
+    def _clear(self) -> None:
+        self._instructions: list[Instruction] = []
+        self._storages: list[Storage] = []
+        self._scalars: list[Any] = []
+        self._least_signature: tuple[int, ...] = ()
+        self._bytes_since_check = 0
+        self.small_steps = 0
+        """How many steps in a row were small, and recorded only because their operands were."""
+
+    def record(self, step: Step, out: Storage, sources: Sequence[Any]) -> None:
+        """Append a step. A source is a storage, a NumPy scalar, or None for an iota."""
+        with self.device.lock:
+            slots = []
+            for source in sources:
+                if type(source) is Storage:
+                    slots.append(source.slot if source.slot != UNUSED else self._enter(source))
+                elif source is None:
+                    slots.append(IOTA)
+                else:
+                    self._scalars.append(source)
+                    slots.append(SCALAR)
+            out.is_stale = True
+            slot = out.slot if out.slot != UNUSED else self._enter(out)
+            self._instructions.append((step, slot, tuple(slots)))
+            if len(self._instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
+                self.flush()
+            elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
+                self._attend_to_memory()
+
+    def _enter(self, storage: Storage) -> int:
+        slot = len(self._storages)
+        self._storages.append(storage)
+        storage.slot = slot
+        if storage.is_exposed:
+            self._bytes_since_check += _MAX_RETAINED_BYTES
+        elif storage.block is not None or storage.staged is not None:
+            self._bytes_since_check += storage.nbytes
+        return slot
+
+    def _attend_to_memory(self) -> None:
+        self._bytes_since_check = 0
+        if any(storage.is_exposed for storage in self._storages):
+            # The host can see that memory, so it must not be read or written late.
+            self.flush()
+            self.device.queue.wait()
+            return
+        filled = (s for s in self._storages if s.block is not None or s.staged is not None)
+        if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
+            self.flush()
+
+    def _is_place_to_cut(self) -> bool:
+        """Cut by content, so that a loop is cut at the same place each time and reuses kernels."""
+        length = len(self._instructions)
+        if length == _SOFT_LIMIT:
+            self._least_signature = min(map(self._signature, range(length // 2, length)))
+        return length >= _HARD_LIMIT or self._signature(length) <= self._least_signature
+
+    def _signature(self, end: int) -> tuple[int, ...]:
+        return tuple(
+            [step.fingerprint for step, _, _ in self._instructions[end - _CUT_WINDOW : end]]
+        )
+
+    def flush(self) -> BaseException | None:
+        """Queue all recorded work, and return the first failure; the arrays it spoils raise too.
+
+        If this is interrupted while it plans or builds, the tape stays whole.
+        """
+        with self.device.lock:
+            if not self._instructions:
+                return None
+            storages, scalars = self._storages, self._scalars
+            slots = [
+                (s.nbytes, s.is_exposed or s.owner() is not None, s.is_exposed) for s in storages
+            ]
+            planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
+            build = self.device.queue.programs.kernel
+            for launch in planned.launches:
+                with contextlib.suppress(Exception):  # It fails again when its turn comes.
+                    build(launch.kernel.source)
+            try:
+                return execute(planned, self.device, storages, scalars)
+            finally:
+                self._clear()
+                for storage in storages:
+                    storage.slot, storage.is_stale = UNUSED, False
+
+
+tapes: list[Tape] = []
+
+
+def tape_of(device: Device) -> Tape:
+    if device.tape is None:
+        with device.lock:
+            if device.tape is None:
+                device.tape = Tape(device)
+                tapes.append(device.tape)
+    tape: Tape = device.tape
+    return tape

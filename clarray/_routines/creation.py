@@ -1,0 +1,323 @@
+"""Making arrays."""
+
+import operator
+from collections.abc import Iterable
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from clarray._core import elementwise, host, primitives
+from clarray._core.array import ClArray
+from clarray._core.shell import NoKernel
+from clarray._core.ufunc_calls import checked_order
+from clarray._dtypes import DType, checked, computed_as
+from clarray._layout import Shape, dense, layout_of, named_order, order_like
+from clarray._routines.registry import implements
+from clarray._runtime.device import Device, as_device
+
+__all__ = [
+    "arange",
+    "array",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "copy",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "identity",
+    "linspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+DeviceLike = Device | str | None
+
+
+@implements(np.array)
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> ClArray:
+    order = checked_order(order)
+    if isinstance(object, ClArray):
+        source = object[...] if object.is_scalar else object
+        moved = source if device is None else source.to_device(device)
+        result = moved.astype(dtype or moved.dtype, order, copy=bool(copy) and moved is object)
+        if copy is False and result is not object:
+            raise ValueError("a copy is needed to change the dtype, order or device")
+    elif copy is False:
+        raise ValueError("host data is always copied to the device, so copy=False can't be met")
+    else:
+        data = object if isinstance(object, np.ndarray) else np.asarray(object, dtype)
+        result = ClArray._wrap(host.upload(_device(device, like), np.asarray(data), dtype, order))
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> ClArray:
+    """A ClArray with a copy of host data. A ClArray comes back as itself."""
+    if type(a) is ClArray and dtype is order is device is copy is None and not a.is_scalar:
+        return a
+    return array(a, dtype, copy=copy, order=order, device=device, like=like)
+
+
+@implements(np.ascontiguousarray)
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> ClArray:
+    return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> ClArray:
+    return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
+
+
+@implements(np.copy)
+def copy(a: Any, order: str = "K", subok: bool = False) -> ClArray:
+    return array(a, order=order)
+
+
+@implements(np.empty)
+def empty(
+    shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
+) -> ClArray:
+    extents = _checked_shape(shape)
+    axes = named_order(checked_order(order, "C", "CF"), len(extents))
+    layout = dense(checked(dtype), extents, axes)
+    return ClArray._wrap(primitives.empty(_device(device, like), layout))
+
+
+@implements(np.full)
+def full(
+    shape: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> ClArray:
+    if dtype is None:
+        dtype = (fill_value if isinstance(fill_value, ClArray) else np.asarray(fill_value)).dtype
+    return _filled(empty(shape, dtype, order, device=device, like=like), fill_value)
+
+
+@implements(np.zeros)
+def zeros(
+    shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
+) -> ClArray:
+    return _filled(empty(shape, dtype, order, device=device, like=like), 0)
+
+
+@implements(np.ones)
+def ones(
+    shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
+) -> ClArray:
+    return _filled(empty(shape, dtype, order, device=device, like=like), 1)
+
+
+@implements(np.empty_like)
+def empty_like(
+    prototype: Any,
+    /,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike = None,
+) -> ClArray:
+    is_ours = isinstance(prototype, ClArray)
+    model = prototype.handle.layout if is_ours else layout_of(np.asarray(prototype))
+    extents = model.shape if shape is None else _checked_shape(shape)
+    order = checked_order(order)
+    is_alike = len(extents) == len(model.shape)
+    axes = order_like(model, order) if is_alike else named_order(order, len(extents))
+    layout = dense(checked(model.dtype if dtype is None else dtype), extents, axes)
+    return ClArray._wrap(primitives.empty(_device(device, prototype), layout))
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike = None,
+) -> ClArray:
+    return _filled(empty_like(a, dtype, order, subok, shape, device=device), fill_value)
+
+
+@implements(np.zeros_like)
+def zeros_like(
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike = None,
+) -> ClArray:
+    return full_like(a, 0, dtype, order, subok, shape, device=device)
+
+
+@implements(np.ones_like)
+def ones_like(
+    a: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: DeviceLike = None,
+) -> ClArray:
+    return full_like(a, 1, dtype, order, subok, shape, device=device)
+
+
+@implements(np.eye)
+def eye(
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: Any = float,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> ClArray:
+    result = zeros((N, N if M is None else M), dtype, order, device=device, like=like)
+    diagonal = result.diagonal(k)
+    diagonal.flags.writeable = True
+    diagonal[...] = 1
+    return result
+
+
+@implements(np.identity)
+def identity(n: int, dtype: Any = None, *, like: Any = None) -> ClArray:
+    return eye(n, dtype=dtype, like=like)
+
+
+@implements(np.arange)
+def arange(
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: DeviceLike = None,
+    like: Any = None,
+) -> ClArray:
+    if stop is None:
+        start, stop = None, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified")
+    bounds = [
+        _host_number(x) for x in (0 if start is None else start, stop, 1 if step is None else step)
+    ]
+    start, stop, step = bounds
+    place = _device(device, like)
+    kind = checked(
+        np.result_type(np.intp, *(np.asarray(x) for x in bounds)) if dtype is None else dtype
+    )
+    is_plain = kind.kind in "iuf" and not any(map(np.iscomplexobj, bounds)) and step != 0
+    length = (stop - start) / step if is_plain else 0
+    if not max(place.min_kernel_size, 2) < length < 2**62:  # NumPy has the edge cases and errors.
+        return ClArray._wrap(host.run(place, np.arange, bounds, dtype=kind)[0])
+    place.queue.pool.check_size(ceil(length) * kind.itemsize)
+    # NumPy takes the step to be the difference of the first two values, in their dtype.
+    firsts = np.empty(2, kind)
+    firsts[0], firsts[1] = start, start + step
+    wide = firsts.astype(computed_as(kind))
+    counts = ClArray._wrap(primitives.iota(place, ceil(length))).astype(wide.dtype)
+    values = (counts * np.diff(wide)[0] + wide[0]).astype(kind, copy=False)
+    if (np.diff(wide)[0] + wide[0]).astype(kind) != firsts[1]:
+        values[1] = firsts[1]
+    return values  # type: ignore[no-any-return]
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: DeviceLike = None,
+) -> Any:
+    if np.ndim(start) or np.ndim(stop):
+        raise NoKernel
+    place = _device(device, start if isinstance(start, ClArray) else stop)
+    start, stop, num = _host_number(start), _host_number(stop), operator.index(num)
+    if num < max(place.min_kernel_size, 2):
+        on_host, spacing = np.linspace(start, stop, num, endpoint, True, dtype, axis)
+        values = asarray(on_host, device=place)
+    else:
+        kind: DType = checked(np.result_type(start, stop, 1.0))
+        place.queue.pool.check_size(num * np.dtype(dtype or kind).itemsize)
+        first, last, intervals = kind.type(start), kind.type(stop), num - bool(endpoint)
+        spacing = (last - first) / intervals
+        counts = ClArray._wrap(primitives.iota(place, num))
+        steps = counts.astype(kind)
+        # A spacing that underflows to zero must be applied in two parts.
+        values = (steps * spacing if spacing else steps / intervals * (last - first)) + first
+        if endpoint:
+            values = ClArray._wrap(
+                elementwise.where((counts == num - 1).handle, last, values.handle)
+            )
+        if dtype is not None:
+            is_integer = np.issubdtype(dtype, np.integer)
+            values = (np.floor(values) if is_integer else values).astype(dtype, copy=False)
+    return (values, asarray(spacing, device=place)[()]) if retstep else values
+
+
+def _filled(result: ClArray, value: Any) -> ClArray:
+    if type(value) in elementwise.WEAK_TYPES:
+        converted = np.empty((), result.dtype)
+        np.copyto(converted, value, casting="unsafe")
+        value = converted
+    result[...] = value if isinstance(value, ClArray) else np.asarray(value)
+    return result
+
+
+def _device(device: DeviceLike, like: Any) -> Device:
+    return like.device if device is None and isinstance(like, ClArray) else as_device(device)
+
+
+def _host_number(value: Any) -> Any:
+    return value.to_numpy()[()] if isinstance(value, ClArray) else value
+
+
+def _checked_shape(shape: Any) -> Shape:
+    is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1)
+    extents = tuple(map(operator.index, shape if is_sequence else [shape]))
+    if min(extents, default=0) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    if len(extents) > 64:
+        raise ValueError(f"an array has at most 64 dimensions, not {len(extents)}")
+    return extents

@@ -1,0 +1,54 @@
+"""Connects clarray's routines to NumPy's names, and gives every other name its fallback."""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from clarray._core.array import run_in_numpy
+from clarray._core.shell import ROUTINES, NoKernel
+from clarray._routines.ufunc import Ufunc
+
+Routine = TypeVar("Routine", bound=Callable[..., Any])
+
+
+def implements(*functions: Callable[..., Any]) -> Callable[[Routine], Routine]:
+    """Declare a routine to be these NumPy functions. It may leave a call to them by `NoKernel`."""
+
+    def register(routine: Routine) -> Routine:
+        @functools.wraps(routine)
+        def with_fallback(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return routine(*args, **kwargs)
+            except NoKernel:
+                pass
+            return run_in_numpy(functions[0], args, kwargs)
+
+        with_fallback.__module__ = "clarray"
+        with_fallback.__doc__ = routine.__doc__ or f"As `numpy.{functions[0].__name__}`."
+        ROUTINES.update(dict.fromkeys(functions, with_fallback))
+        return with_fallback  # type: ignore[return-value]
+
+    return register
+
+
+@functools.cache
+def counterpart(module: ModuleType, name: str) -> Any:
+    """What stands in clarray for a public name in one of NumPy's modules."""
+    if name.startswith("_"):
+        raise AttributeError(f"clarray has no attribute {name!r}")
+    found = getattr(module, name)
+    if isinstance(found, np.ufunc):
+        return Ufunc(found)
+    if isinstance(found, type) or not callable(found) or not hasattr(found, "__name__"):
+        return found
+    if found in ROUTINES:
+        return ROUTINES[found]
+
+    @functools.wraps(found)
+    def through_numpy(*args: Any, **kwargs: Any) -> Any:
+        return run_in_numpy(found, args, kwargs)
+
+    return through_numpy

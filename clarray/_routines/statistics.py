@@ -1,0 +1,230 @@
+"""Reductions, and the statistics made of them."""
+
+import math
+import operator
+import warnings
+from typing import Any
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._core import primitives, ufunc_calls
+from clarray._core.array import ClArray
+from clarray._core.shell import NoKernel, handle_of, output_of
+from clarray._core.ufunc_calls import ABSENT, axes_of
+from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, real_part
+from clarray._routines import ufuncs
+from clarray._routines.creation import asarray
+from clarray._routines.registry import implements
+
+__all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
+
+
+@implements(np.sum)
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = ABSENT,
+    where: Any = True,
+) -> Any:
+    return _reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
+
+
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = ABSENT,
+    where: Any = True,
+) -> Any:
+    return _reduce(np.multiply, a, axis, dtype, out, keepdims, initial, where)
+
+
+@implements(np.max, np.amax)
+def max(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = ABSENT,
+    where: Any = True,
+) -> Any:
+    return _reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
+
+
+@implements(np.min, np.amin)
+def min(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = ABSENT,
+    where: Any = True,
+) -> Any:
+    return _reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
+
+
+@implements(np.any)
+def any(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return _reduce(np.logical_or, a, axis, BOOL, out, keepdims, ABSENT, where)
+
+
+@implements(np.all)
+def all(
+    a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
+    return _reduce(np.logical_and, a, axis, BOOL, out, keepdims, ABSENT, where)
+
+
+@implements(np.argmax)
+def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return _arg_reduce(ops.ARGMAX, a, axis, out, keepdims)
+
+
+@implements(np.argmin)
+def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return _arg_reduce(ops.ARGMIN, a, axis, out, keepdims)
+
+
+@implements(np.mean)
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+) -> Any:
+    source = _as_array(a)
+    count = _count(source, axis, keepdims, where)
+    if type(count) is int and count == 0:
+        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
+    is_half = dtype is None and source.dtype == FLOAT16
+    dtype = FLOAT32 if is_half else _float_dtype(source, dtype)
+    result = _divided(sum(source, axis, dtype, None, keepdims, where=where), count)
+    return _delivered(result.astype(FLOAT16) if is_half and out is None else result, out)
+
+
+@implements(np.var)
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = ABSENT,
+    correction: Any = ABSENT,
+) -> Any:
+    if correction is not ABSENT:
+        if ddof != 0:
+            raise ValueError("ddof and correction can't be provided simultaneously.")
+        ddof = correction
+    source = _as_array(a)
+    dtype = _float_dtype(source, dtype)
+    if mean is ABSENT or mean is None:
+        total = sum(source, axis, dtype, None, True, where=where)
+        mean = _divided(total, _count(source, axis, True, where))
+    deviation = source - mean
+    if deviation.dtype.kind == "c":
+        squares = ufuncs.square(deviation.real) + ufuncs.square(deviation.imag)
+    else:
+        squares = deviation * deviation
+    freedom = _count(source, axis, keepdims, where) - ddof
+    if isinstance(freedom, ClArray):
+        freedom = ufuncs.maximum(freedom, 0)
+    elif freedom <= 0:
+        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
+        freedom = 0
+    return _delivered(
+        _divided(sum(squares, axis, dtype, None, keepdims, where=where), freedom), out
+    )
+
+
+@implements(np.std)
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = ABSENT,
+    correction: Any = ABSENT,
+) -> Any:
+    spread = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    if spread.ndim or out is not None:
+        return ufuncs.sqrt(spread, out=spread)
+    return ufuncs.sqrt(spread).astype(spread.dtype, copy=False)
+
+
+def _reduce(
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any,
+    dtype: Any,
+    out: Any,
+    keepdims: Any,
+    initial: Any,
+    where: Any,
+) -> Any:
+    keepdims = keepdims is not ABSENT and keepdims
+    (result,) = ufunc_calls.reduce(ufunc, a, axis, dtype, (out,), keepdims, initial, where)
+    return ClArray._wrap_result(result) if out is None else out
+
+
+def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
+    source = handle_of(a)
+    if axis is not None:
+        axis = next(iter(axes_of(operator.index(axis), source.shape)), None)
+    if out is not None and not np.can_cast(out.dtype, np.intp):
+        raise TypeError(f"out must hold indices, which {out.dtype} does not")
+    keepdims = keepdims is not ABSENT and bool(keepdims)
+    return _delivered(ClArray._wrap_result(primitives.arg_reduce(op, source, axis, keepdims)), out)
+
+
+def _as_array(a: Any) -> ClArray:
+    if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
+        raise NoKernel
+    return asarray(a)
+
+
+def _float_dtype(source: ClArray, dtype: Any) -> Any:
+    return FLOAT64 if dtype is None and source.dtype.kind in "biu" else dtype
+
+
+def _count(source: ClArray, axis: Any, keepdims: Any, where: Any) -> Any:
+    """How many elements go into each result."""
+    if where is True:
+        return math.prod([source.shape[each] for each in axes_of(axis, source.shape)])
+    mask = ClArray._wrap(ufunc_calls.mask_of(where, source.handle))
+    return sum(mask, axis, np.intp, None, keepdims)
+
+
+def _divided(total: ClArray, count: Any) -> ClArray:
+    """NumPy divides in float64 and rounds back, which for exact counts is plain division."""
+    is_exact = type(count) is int and count <= 2**24 and real_part(total.dtype) != FLOAT16
+    if not is_exact and not isinstance(count, ClArray):
+        count = np.float64(count)
+    quotient: ClArray = total / count
+    return quotient if quotient.dtype == total.dtype else quotient.astype(total.dtype)
+
+
+def _delivered(result: ClArray, out: Any) -> Any:
+    if out is None:
+        return result
+    ufunc_calls.deliver(result.handle, output_of(out, result.device))
+    return out

@@ -1,0 +1,60 @@
+"""clarray's ufunc objects."""
+
+from typing import Any
+
+import numpy as np
+
+from clarray._core.array import ClArray
+from clarray._core.ufunc_calls import dispatch
+
+
+class Ufunc:
+    """One of NumPy's ufuncs, giving ClArrays whatever its operands are."""
+
+    def __init__(self, ufunc: np.ufunc) -> None:
+        self._ufunc = ufunc
+        self.__name__ = ufunc.__name__
+        self.__doc__ = ufunc.__doc__
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        nin = self._ufunc.nin
+        if len(args) != nin:
+            if not nin < len(args) <= self._ufunc.nargs or "out" in keywords:
+                raise TypeError(f"{self.__name__}() takes {nin} inputs, and each output only once")
+            outs = args[nin:] + (None,) * (self._ufunc.nargs - len(args))
+            args, keywords["out"] = args[:nin], outs
+        return self._run("__call__", args, keywords)
+
+    def reduce(self, array: Any, *args: Any, **keywords: Any) -> Any:
+        names = ("axis", "dtype", "out", "keepdims", "initial", "where")
+        return self._run("reduce", (array,), dict(zip(names, args), **keywords))
+
+    def outer(self, left: Any, right: Any, /, **keywords: Any) -> Any:
+        return self._run("outer", (left, right), keywords)
+
+    def accumulate(self, array: Any, *args: Any, **keywords: Any) -> Any:
+        return self._run("accumulate", (array, *args), keywords)
+
+    def reduceat(self, array: Any, *args: Any, **keywords: Any) -> Any:
+        return self._run("reduceat", (array, *args), keywords)
+
+    def at(self, array: Any, /, *args: Any) -> None:
+        self._run("at", (array, *args), {})
+
+    def _run(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        out = keywords.pop("out", None)
+        if out is not None:
+            keywords["out"] = out if isinstance(out, tuple) else (out,)
+            if len(keywords["out"]) != self._ufunc.nout:
+                raise ValueError(f"out must have one entry for each output of {self.__name__}")
+        return dispatch(ClArray, self._ufunc, method, inputs, keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        """`nin`, `types`, `identity` and the like are NumPy's."""
+        return getattr(self._ufunc, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ufunc, (self._ufunc,)
+
+    def __repr__(self) -> str:
+        return f"<clarray ufunc {self.__name__!r}>"

@@ -1,0 +1,1 @@
+"""Devices, memory and programs. Every call to pyopencl is in this package."""

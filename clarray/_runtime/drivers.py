@@ -1,0 +1,77 @@
+"""Finding OpenCL drivers and telling them apart."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+POCL = "Portable Computing Language"
+
+
+class NoDeviceError(RuntimeError):
+    """There is no OpenCL device, or none that `CLARRAY_DEVICE` names."""
+
+
+def find_devices() -> list[cl.Device]:
+    """Every usable OpenCL device, best first."""
+    _register_intel_runtime()
+    import pyopencl as cl
+
+    try:
+        platforms = cl.get_platforms()
+    except cl.LogicError:  # The loader's way to say that there are no drivers.
+        return []
+    found = [device for each in platforms for device in each.get_devices()]
+    return sorted((d for d in found if d.available and d.compiler_available), key=_rank)
+
+
+def kind_of(device: cl.Device) -> str:
+    """One of "gpu", "cpu" and "simulator"."""
+    import pyopencl as cl
+
+    if "Oclgrind" in device.platform.name:  # It claims every type at once.
+        return "simulator"
+    return "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+
+def is_old_pocl(device: cl.Device) -> bool:
+    """PoCL 3.0 reports 16 lanes but crashes on 16-lane math."""
+    return device.platform.name == POCL and device.driver_version.startswith("3.0")
+
+
+def install_advice() -> str:
+    if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
+        return "pip install intel-opencl-rt intel-cmplr-lib-rt"
+    if sys.platform == "linux":
+        return "sudo apt-get install pocl-opencl-icd"
+    return "conda install -c conda-forge pocl"
+
+
+def _rank(device: cl.Device) -> tuple[int, ...]:
+    kind = kind_of(device)
+    if kind == "gpu":
+        throughput = device.max_compute_units * device.max_clock_frequency
+        return 0, device.host_unified_memory, -throughput
+    if kind == "cpu":
+        return 1, "Intel" not in device.platform.name, is_old_pocl(device)
+    return (2,)
+
+
+def _register_intel_runtime() -> None:
+    """Show the loader Intel's pip-installed runtime, whose own .icd file names a wrong path."""
+    from importlib import metadata
+
+    try:
+        files = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return
+    libraries = [path for path in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if path]
+    for file in files:
+        if file.name in ("libintelocl.so", "intelocl64.dll"):
+            libraries.append(os.path.normpath(str(file.locate())))
+    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(libraries))
