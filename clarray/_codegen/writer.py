@@ -344,7 +344,7 @@ class Writer(ABC):
                 text = f"WRAP({self.address(-1, atom.inner, moved)}, {extent})"
             else:
                 text = moved[atom] if moved and atom in moved else self.var(atom)
-            if atom == self.tiling.lane and abs(factor) <= MAX_LITERAL_STRIDE or factor == 1:
+            if (atom == self.tiling.lane and abs(factor) <= MAX_LITERAL_STRIDE) or factor == 1:
                 terms.append(text if factor == 1 else f"{text} * {factor}")
             else:
                 terms.append(f"{text} * {self.arguments.size('stride', factor, (atom, factor))}")

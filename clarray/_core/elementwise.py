@@ -90,7 +90,7 @@ def call(
 ) -> tuple[Handle, ...]:
     """Apply a function to handles, Python numbers and NumPy scalars."""
     device = device_of(operands, out)
-    described = tuple(
+    described: Any = tuple(
         [
             (x.device_layout or _OnHost(layout_of(x.host))) if type(x) is Handle else type(x)  # type: ignore[arg-type]
             for x in operands
@@ -251,7 +251,7 @@ def _prepare(
     ]
     chosen = ops_of(function)
     if variant in (np.square, np.positive) or (variant and loop[0].kind == "f"):
-        chosen, inputs = ops.UFUNCS[variant], inputs[:1]  # type: ignore[index]
+        chosen, inputs = ops.UFUNCS[variant], inputs[:1]
     order = None if out else _result_order(function, arrays, shape, options.order)
     steps = [
         Step(
@@ -300,7 +300,7 @@ def _with_huge_integer(
     recipe: _Recipe,
 ) -> tuple[Handle, ...]:
     """A Python int that the array's dtype can't hold: an error, or else as NumPy treats it."""
-    samples = [np.zeros(1, x.dtype) if type(x) is Handle else x for x in operands]
+    samples: list[Any] = [np.zeros(1, x.dtype) if type(x) is Handle else x for x in operands]
     answer = function(*samples, **options.keywords())
     device = device_of(operands, out)
     if ops_of(function)[0] not in ops.COMPARISONS:

@@ -27,7 +27,8 @@ class _Copy:
         order: Any = "K",
     ) -> NDArray:
         if out is None:
-            return np.array(source, signature[1], order=order)
+            copied: NDArray = np.array(source, signature[1], order=order)
+            return copied
         # Plain assignment misreads a source that overlaps it with another stride.
         out[...] = np.copy(source) if np.may_share_memory(source, out) else source
         return out

@@ -162,7 +162,7 @@ class Mirror:
     def view_for(self, array: NDArray) -> Handle | None:
         """The sub-tensor that `array` is, if NumPy made it as a view of a mirrored array."""
         for handle in self._host_handles:
-            if np.may_share_memory(array, handle.root.host):  # type: ignore[arg-type]
+            if np.may_share_memory(array, handle.root.host):
                 return handle.root.host_view(array)
         for window in self._windows.values():
             assert window.memory is not None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def _equality(ufunc: np.ufunc) -> _Binary:
 
     def operator(self: Shell, other: Any) -> Any:
         if other is None or isinstance(other, str | bytes):  # No number equals these.
-            return np.full_like(self, ufunc is np.not_equal, bool)  # type: ignore[call-overload]
+            return np.full_like(self, ufunc is np.not_equal, bool)
         return compare(self, other)
 
     return operator
@@ -108,23 +108,23 @@ class Operators(Shell):
             return self._wrap_result(apply(np.square, (self.handle,)))
         return _power(self, other)
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self: Any, other: Any) -> Any:
         return NotImplemented if _defers_to(other) else np.divmod(self, other)
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self: Any, other: Any) -> Any:
         return np.divmod(other, self)
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self: Any, other: Any) -> Any:
         return NotImplemented if _defers_to(other) else np.matmul(self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self: Any, other: Any) -> Any:
         return np.matmul(other, self)
 
-    def __imatmul__(self, other: Any) -> Self:
+    def __imatmul__(self: Any, other: Any) -> Any:
         product = np.matmul(self, other)
         if product.shape != self.handle.shape:
             raise ValueError(f"the product has shape {product.shape}, so it can't be put in place")
-        np.copyto(self, product)  # type: ignore[arg-type]
+        np.copyto(self, product)
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:

@@ -18,7 +18,7 @@ ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 SCALAR_TYPES = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in SUPPORTED)})
 
 
-class NoKernel(Exception):  # noqa: N818
+class NoKernel(Exception):
     """Raised, before anything is written, by an implementation that leaves a call to NumPy."""
 
 

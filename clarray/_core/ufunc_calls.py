@@ -14,7 +14,7 @@ from clarray._core.handle import Handle
 from clarray._core.shell import NoKernel, Shell, handle_of, operands_of, output_of
 from clarray._layout import Shape
 
-ABSENT: Any = np._NoValue  # type: ignore[attr-defined]
+ABSENT: Any = np._NoValue
 """NumPy's marker for a keyword that was not given."""
 
 

@@ -84,7 +84,9 @@ def complex_part(source: Handle, is_imaginary: bool) -> Handle:
 
 def _as_integer(item: Any) -> Any:
     """NumPy treats booleans and 0-d arrays as advanced indices, but integer scalars as basic."""
-    is_array = hasattr(item, "shape") and not (np.isscalar(item) or getattr(item, "is_scalar", 0))
+    is_array = hasattr(item, "shape") and not (
+        np.isscalar(item) or getattr(item, "is_scalar", False)
+    )
     if is_array or isinstance(item, bool | np.bool_):
         return NotImplemented
     try:

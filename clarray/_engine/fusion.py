@@ -102,7 +102,7 @@ class _Fusion:
         self._store(node, group, offset)
 
     def _wanted(self, node: Node) -> dict[Group, dict[Index, int]] | None:
-        """The node's elements that each group wants; None if some read only makes sense as bytes."""
+        """The node's elements that each group wants; None if a read makes sense only as bytes."""
         wanted: defaultdict[Group, dict[Index, int]] = defaultdict(dict)
         for (group, offset, dtype), broadcasts in self.demands[node].items():
             element = element_offset(node, dtype, offset)

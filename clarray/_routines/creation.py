@@ -13,6 +13,7 @@ from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, checked, computed_as
 from clarray._layout import Shape, dense, layout_of, named_order, order_like
+from clarray._routines import ufuncs
 from clarray._routines.registry import implements
 from clarray._runtime.device import Device, as_device
 
@@ -77,7 +78,8 @@ def asarray(
     like: Any = None,
 ) -> ClArray:
     """A ClArray with a copy of host data. A ClArray comes back as itself."""
-    if type(a) is ClArray and dtype is order is device is copy is None and not a.is_scalar:
+    is_unchanged = dtype is None and order is None and device is None and not copy
+    if is_unchanged and type(a) is ClArray and not a.is_scalar:
         return a
     return array(a, dtype, copy=copy, order=order, device=device, like=like)
 
@@ -275,7 +277,7 @@ def linspace(
     place = _device(device, start if isinstance(start, ClArray) else stop)
     start, stop, num = _host_number(start), _host_number(stop), operator.index(num)
     if num < max(place.min_kernel_size, 2):
-        on_host, spacing = np.linspace(start, stop, num, endpoint, True, dtype, axis)
+        on_host, spacing = np.linspace(start, stop, num, endpoint, retstep=True, dtype=dtype)
         values = asarray(on_host, device=place)
     else:
         kind: DType = checked(np.result_type(start, stop, 1.0))
@@ -292,7 +294,7 @@ def linspace(
             )
         if dtype is not None:
             is_integer = np.issubdtype(dtype, np.integer)
-            values = (np.floor(values) if is_integer else values).astype(dtype, copy=False)
+            values = (ufuncs.floor(values) if is_integer else values).astype(dtype, copy=False)
     return (values, asarray(spacing, device=place)[()]) if retstep else values
 
 
@@ -314,7 +316,7 @@ def _host_number(value: Any) -> Any:
 
 
 def _checked_shape(shape: Any) -> Shape:
-    is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1)
+    is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
     extents = tuple(map(operator.index, shape if is_sequence else [shape]))
     if min(extents, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")

@@ -24,7 +24,7 @@ __all__ = [
 
 @implements(np.shape)
 def shape(a: Any) -> tuple[int, ...]:
-    return np.shape(_outline(a))
+    return tuple(np.shape(_outline(a)))
 
 
 @implements(np.ndim)

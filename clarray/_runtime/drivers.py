@@ -26,7 +26,8 @@ def find_devices() -> list[cl.Device]:
         platforms = cl.get_platforms()
     except cl.LogicError:  # The loader's way to say that there are no drivers.
         return []
-    found = [device for each in platforms for device in each.get_devices()]
+    # A driver that two .icd files name is listed twice.
+    found = dict.fromkeys(device for each in platforms for device in each.get_devices())
     return sorted((d for d in found if d.available and d.compiler_available), key=_rank)
 
 

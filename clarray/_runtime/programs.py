@@ -41,23 +41,26 @@ class Programs:
 
     def _kernel(self, source: str) -> cl.Kernel:
         """The one kernel that `source` defines."""
+        import pyopencl as cl
+
         name = hashlib.sha256(f"{self._identity} {self._options} {source}".encode()).hexdigest()
         path = self._folder / name
         program = self._load(path) if self._uses_disk else None
         if program is None:
-            program = self._build(source)
+            program = self._build(cl.Program(self._context, source))
             if self._uses_disk:
                 self._save(path, program.binaries[0])
         counters.kernels_built += 1
         kernel: cl.Kernel = program.all_kernels()[0]
         return kernel
 
-    def _build(self, source: str) -> cl.Program:
+    def _build(self, program: cl.Program) -> cl.Program:
         import pyopencl as cl
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Drivers log successes too.
-            return cl.Program(self._context, source).build(self._options, cache_dir=False)  # type: ignore[arg-type, unused-ignore]
+            program.build(self._options, cache_dir=False)
+        return program
 
     def _load(self, path: Path) -> cl.Program | None:
         import pyopencl as cl
@@ -67,9 +70,7 @@ class Programs:
             checksum, binary = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             # A driver may crash on a damaged binary instead of refusing it.
             if hashlib.sha256(binary).digest() == checksum:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", cl.CompilerWarning)
-                    return cl.Program(self._context, [self._device], [binary]).build(self._options)
+                return self._build(cl.Program(self._context, [self._device], [binary]))
         return None
 
     def _save(self, path: Path, binary: bytes) -> None:

@@ -1,0 +1,53 @@
+"""Every test that takes the `device` fixture runs in three modes, each a device of its own."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import clarray
+
+MODES = {
+    "defaults": {"min_kernel_size": None, "as_gpu": False},
+    "kernels": {"min_kernel_size": 0, "as_gpu": False},
+    "gpu_kernels": {"min_kernel_size": 0, "as_gpu": True},
+}
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_devices = {}
+
+
+def device_with(**changes):
+    """The default device under other settings."""
+    key = tuple(sorted(changes.items()))
+    if key not in _devices:
+        default = clarray.default_device()
+        changed = dataclasses.replace(default.settings, **changes)
+        _devices[key] = clarray.Device(default.cl_device, changed)
+    return _devices[key]
+
+
+def _entered(mode):
+    with device_with(**MODES[mode], strict=False) as device, np.errstate(all="ignore"):
+        yield device
+    clarray.synchronize()
+
+
+@pytest.fixture(params=MODES)
+def device(request):
+    yield from _entered(request.param)
+
+
+@pytest.fixture(params=["kernels", "gpu_kernels"])
+def kernel_device(request):
+    """For tests that prove what kernels do."""
+    yield from _entered(request.param)
