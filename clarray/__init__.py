@@ -16,10 +16,12 @@ from clarray._engine.control import Stats as Stats
 from clarray._engine.control import stats as stats
 from clarray._engine.control import synchronize as synchronize
 from clarray._routines.arithmetic import *
+from clarray._routines.builders import *
 from clarray._routines.creation import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
 from clarray._routines.registry import counterpart as _counterpart
+from clarray._routines.registry import names_of as _names_of
 from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
 from clarray._runtime.device import Device as Device
@@ -39,4 +41,4 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_numpy.__all__})
+    return sorted({*globals(), *_names_of(_numpy)})

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
-import warnings
 from collections.abc import Callable, Collection, Iterator
+from types import GenericAlias
 from typing import Any, Self
 
 import numpy as np
 
-from clarray._core import elementwise, fallback, host, primitives, views
+from clarray._core import elementwise, fallback, host, views
 from clarray._core.attributes import Flags, Flat
+from clarray._core.conversions import Conversions
+from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle
 from clarray._core.operators import Operators
-from clarray._core.shell import ROUTINES, Shell, handle_of
+from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, NDArray, checked
 from clarray._layout import Shape, order_like
+from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
 
@@ -43,21 +47,13 @@ def _through_numpy(name: str) -> Callable[..., Any]:
     return method
 
 
-def _on_snapshot(name: str) -> Callable[..., Any]:
-    """A method whose result is host data."""
-
-    def method(self: ClArray, *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._as_numpy(), name)(*args, **kwargs)
-
-    method.__name__ = name
-    return method
-
-
-class ClArray(Operators):
+class ClArray(Operators, Conversions):
     """A NumPy-compatible array on an OpenCL device. Make one with `clarray.asarray`."""
 
     __slots__ = ()
     __module__ = "clarray"
+    __hash__ = Conversions.__hash__  # Defining `==` has removed it from Operators.
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     def __new__(cls, shape: Any, dtype: Any = float, *, order: str = "C") -> Self:
         array: Self = ROUTINES[np.empty](shape, dtype, order)
@@ -82,6 +78,8 @@ class ClArray(Operators):
 
     @shape.setter
     def shape(self, shape: Any) -> None:
+        if self.is_scalar:
+            raise AttributeError("the shape of a scalar cannot be set")
         try:
             self.handle = views.reshaped(self.handle, shape, copy=False)
         except ValueError:
@@ -160,7 +158,9 @@ class ClArray(Operators):
             raise TypeError("array does not have imaginary part to set")
         self.imag[...] = value
 
-    def setflags(self, write: bool | None = None) -> None:
+    def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        if uic or (align is not None and bool(align) != self.flags.aligned):
+            raise ValueError("only the WRITEABLE flag can be changed")
         if write is not None:
             self.flags.writeable = write
 
@@ -169,9 +169,19 @@ class ClArray(Operators):
     def __getitem__(self, key: Any) -> Self:
         items = views.basic_index(key)
         if items is None:
-            picked: Self = fallback.run(ClArray, "indexing", operator.getitem, (self, key), {})
+            picked: Self = fallback.run(
+                ClArray, "indexing", operator.getitem, (self, key), {}, may_write=False
+            )
             return picked
-        view, is_element = views.indexed(self.handle, items)
+        handle = self.handle
+        if handle.host is None:
+            view, is_element = views.indexed(handle, items)
+        else:  # Loops over small arrays are common, so go straight to NumPy.
+            part = handle.host[items]
+            if type(part) is not np.ndarray:
+                counters.host_ops += 1
+                return self._wrap(Handle(handle.device, np.asarray(part)), None, True)
+            view, is_element = handle.host_view(part), False
         if is_element or self.is_scalar:
             return self._wrap(elementwise.copy(view), is_scalar=is_element)
         return self._wrap(view, self if self.base is None else self.base)
@@ -183,7 +193,12 @@ class ClArray(Operators):
         if items is None:
             fallback.run(ClArray, "indexing", operator.setitem, (self, key, value), {})
             return
-        target, is_element = views.indexed(self.handle, items)
+        handle = self.handle
+        if handle.host is not None and handle.writeable and type(value) in SCALAR_TYPES:
+            counters.host_ops += 1
+            handle.host[items] = value
+            return
+        target, is_element = views.indexed(handle, items)
         if not isinstance(value, Shell | np.ndarray):
             converted = np.empty(np.shape(value), self.dtype)
             converted[...] = value  # With NumPy's errors for numbers that don't fit.
@@ -191,8 +206,11 @@ class ClArray(Operators):
         source = handle_of(value if isinstance(value, Shell) else np.asarray(value), self.device)
         if is_element and source.shape:
             raise ValueError("setting an array element with a sequence")
-        _warn_if_imaginary_is_lost(source.dtype, target.dtype)
+        warn_if_imaginary_is_lost(source.dtype, target.dtype)
         elementwise.assign(target, source)
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements")
 
     def __len__(self) -> int:
         if not self.shape:
@@ -236,7 +254,11 @@ class ClArray(Operators):
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Self:
         return self._viewed(lambda a: a.diagonal(offset, axis1, axis2))
 
-    def view(self, dtype: Any = None) -> Self:
+    def view(self, dtype: Any = None, type: Any = None) -> Self:
+        if inspect.isclass(dtype) and issubclass(dtype, ClArray | np.ndarray):
+            dtype, type = None, dtype
+        if type not in (None, ClArray):
+            raise TypeError(f"a view of a ClArray is a ClArray, not {type}: use to_numpy()")
         new = self.dtype if dtype is None else np.dtype(dtype)
         if checked(new) != new:
             raise TypeError(f"clarray holds only native byte order, so can't view data as {new}")
@@ -266,7 +288,7 @@ class ClArray(Operators):
             flags = self.flags
             if order == "K" or (flags.forc if order == "A" else flags[order]):
                 return self
-        _warn_if_imaginary_is_lost(self.dtype, dtype)
+        warn_if_imaginary_is_lost(self.dtype, dtype)
         return self._wrap(elementwise.copy(self.handle, dtype, order), is_scalar=self.is_scalar)
 
     def fill(self, value: Any) -> None:
@@ -280,13 +302,6 @@ class ClArray(Operators):
         if target is self.device:
             return self
         return self._wrap(host.adopt(target, self.to_numpy()), is_scalar=self.is_scalar)
-
-    def to_numpy(self) -> NDArray:
-        """A writable copy in host memory."""
-        return primitives.to_numpy(self.handle)
-
-    def _as_numpy(self) -> Any:
-        return self.to_numpy()[()] if self.is_scalar else self.to_numpy()
 
     def __copy__(self) -> Self:
         return self.copy("K")
@@ -304,22 +319,32 @@ class ClArray(Operators):
         """As `numpy.ndarray.resize`, except that views keep the old contents."""
         if self.base is not None:
             raise ValueError("cannot resize this array: it does not own its data")
-        resized = self.to_numpy().copy("K")
-        resized.resize(*shape, refcheck=False)
-        self.handle = host.adopt(self.device, resized)
+        if self.is_scalar or not shape:
+            return
+        order = "F" if self.flags.fnc else "C"
+        resized = ROUTINES[np.zeros](
+            shape[0] if len(shape) == 1 else shape, self.dtype, order, device=self.device
+        )
+        kept = slice(min(self.size, resized.size))
+        resized.ravel(order)[kept] = self.ravel(order)[kept]
+        self.handle = resized.handle
 
     # NumPy's protocols
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
             return self._shared(dtype)
-        array = self.to_numpy().astype(dtype or self.dtype, copy=False)
+        array = self.to_numpy()
+        if dtype is not None and dtype != array.dtype:
+            return array.astype(dtype)  # NumPy copies too, so nobody expects writes to go through.
         array.flags.writeable = bool(copy)  # A write meant for this array must fail, not vanish.
         return array
 
     def _shared(self, dtype: Any) -> NDArray:
         if dtype is not None and np.dtype(dtype) != self.dtype:
             raise ValueError(f"cannot see {self.dtype} data as {np.dtype(dtype)} without a copy")
+        if self.is_scalar:
+            raise ValueError("a scalar cannot be seen as an array without a copy")
         if not self.device.shares_memory:
             raise ValueError(f"{self.device} does not share memory with the host: allow a copy")
         memory = self.handle.expose().memory()
@@ -341,63 +366,6 @@ class ClArray(Operators):
                 return ROUTINES[function](*args, **kwargs)
             return run_in_numpy(function, args, kwargs)
 
-    # Python's conversions
-
-    def item(self, *index: Any) -> Any:
-        if not index:
-            return self._only_element(ValueError).item()
-        position = index[0] if len(index) == 1 else index
-        if not isinstance(position, tuple):
-            if not -self.size <= position < self.size:
-                raise IndexError(f"index {position} is out of bounds for size {self.size}")
-            position = np.unravel_index(position % self.size, self.shape)
-        if len(position) != self.ndim:
-            raise ValueError("incorrect number of indices for array")
-        return self[position].item()
-
-    def _only_element(self, error: type[Exception]) -> NDArray:
-        if self.size != 1:
-            raise error(f"an array of {self.size} elements is not one value: use any() or all()?")
-        return self.to_numpy()
-
-    def __bool__(self) -> bool:
-        return bool(self._only_element(ValueError))
-
-    def __int__(self) -> int:
-        return int(self._only_element(TypeError))
-
-    def __float__(self) -> float:
-        return float(self._only_element(TypeError))
-
-    def __complex__(self) -> complex:
-        return complex(self._only_element(TypeError))
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return int(self)
-
-    def __hash__(self) -> int:
-        if not self.is_scalar:
-            raise TypeError("unhashable type: 'clarray.ClArray'")
-        return hash(self._as_numpy())
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        if not self.is_scalar:
-            raise TypeError("round() takes a scalar: use the round method for an array")
-        return round(self._as_numpy()) if ndigits is None else self.round(ndigits)
-
-    __repr__ = _on_snapshot("__repr__")
-    __str__ = _on_snapshot("__str__")
-    __format__ = _on_snapshot("__format__")
-    __trunc__ = _on_snapshot("__trunc__")
-    is_integer = _on_snapshot("is_integer")
-    tolist = _on_snapshot("tolist")
-    tobytes = _on_snapshot("tobytes")
-    tofile = _on_snapshot("tofile")
-    dump = _on_snapshot("dump")
-    dumps = _on_snapshot("dumps")
-
     # Computation
 
     all = _routine(np.all)
@@ -417,8 +385,8 @@ class ClArray(Operators):
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
         return ROUTINES[np.clip](self, min, max, out, **kwargs)
 
-    def conjugate(self) -> Any:
-        return np.conjugate(self) if self.dtype.kind == "c" else self
+    def conjugate(self, out: Any = None, /) -> Any:
+        return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out)
 
     conj = conjugate
 
@@ -448,9 +416,3 @@ def run_in_numpy(
     # Past the dispatcher, which would come straight back for an array inside a deque, say.
     undispatched = getattr(function, "_implementation", function)
     return fallback.run(ClArray, function.__name__, undispatched, args, kwargs)
-
-
-def _warn_if_imaginary_is_lost(source: DType, result: DType) -> None:
-    if source.kind == "c" and result.kind not in "bc":
-        message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
-from clarray._core import fallback, primitives
+import numpy as np
+
+from clarray._core import elementwise, fallback, primitives, views
 from clarray._core.shell import Shell
 from clarray._dtypes import NDArray
 
 _FLAG_NAMES = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY")
-_FLAG_ALIASES = dict(zip("CFOWAX", _FLAG_NAMES), CONTIGUOUS="C_CONTIGUOUS", FORTRAN="F_CONTIGUOUS")
+_FLAG_ALIASES = dict(zip("CFOWAX", _FLAG_NAMES), B="BEHAVED", CA="CARRAY", FA="FARRAY")
 
 
 class Flags:
@@ -41,6 +43,18 @@ class Flags:
         return self.f_contiguous and not self.c_contiguous
 
     @property
+    def behaved(self) -> bool:
+        return self.aligned and self.writeable
+
+    @property
+    def carray(self) -> bool:
+        return self.behaved and self.c_contiguous
+
+    @property
+    def farray(self) -> bool:
+        return self.behaved and self.fnc
+
+    @property
     def owndata(self) -> bool:
         return self._array.base is None
 
@@ -54,8 +68,8 @@ class Flags:
 
     @writeable.setter
     def writeable(self, allowed: bool) -> None:
-        handle = self._array.handle
-        if allowed and handle.parent is not None and not handle.parent.writeable:
+        handle, base = self._array.handle, self._array.base
+        if allowed and base is not None and not base.handle.writeable:
             raise ValueError("cannot set WRITEABLE flag to True of a view of a read-only array")
         handle.writeable = bool(allowed)
         if allowed and handle.host is not None:
@@ -72,8 +86,15 @@ class Flags:
             raise KeyError(f"flag {key!r} cannot be set")
         self.writeable = value
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Flags) and all(self[name] == other[name] for name in _FLAG_NAMES)
+
     def __repr__(self) -> str:
         return "".join(f"  {name} : {self[name]}\n" for name in _FLAG_NAMES)
+
+
+def _comparison(name: str) -> Callable[[Any, Any], Any]:
+    return lambda flat, other: getattr(flat.copy(), name)(other)
 
 
 class Flat:
@@ -81,12 +102,34 @@ class Flat:
 
     def __init__(self, array: Shell) -> None:
         self.base = array
+        self.index = 0
 
     def __len__(self) -> int:
         return self.base.handle.size
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.__array__())
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Shell:
+        if self.index >= len(self):
+            raise StopIteration
+        element, _ = views.indexed(self.base.handle, self.coords)
+        self.index += 1
+        return self.base._wrap_result(elementwise.copy(element))
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        shape = self.base.handle.shape
+        if self.index >= len(self):  # One step past the end of the first axis.
+            return shape[:1] + (0,) * (len(shape) - 1)
+        return tuple(map(int, np.unravel_index(self.index, shape)))
+
+    def copy(self) -> Shell:
+        return self.base._wrap(views.reshaped(self.base.handle, -1, copy=True))
+
+    __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
+    __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
+    __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return primitives.to_numpy(self.base.handle).ravel().astype(dtype or self.base.handle.dtype)

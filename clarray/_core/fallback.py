@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -33,25 +35,35 @@ def run(
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
+    may_write: bool = True,
 ) -> Any:
-    return _Call(array_type, name, args, kwargs).run(function)
+    """Call a function on ndarrays. One known not to write is spared the search for changes."""
+    return _Call(array_type, name, args, kwargs, may_write).run(function)
 
 
 class _Call:
     def __init__(
-        self, array_type: type[Shell], name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        array_type: type[Shell],
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        may_write: bool,
     ) -> None:
         self.array_type, self.name, self.args = array_type, name, args
         self.kwargs = {key: value for key, value in kwargs.items() if key != "device"}
-        leaves = _leaves((args, kwargs))
-        self.arrays = [leaf for leaf in leaves if isinstance(leaf, Shell)]
-        self.borrowed = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         self.wanted_device = kwargs.get("device")
+        if isinstance(kwargs.get("like"), Shell):  # It gives only the device.
+            self.wanted_device = self.wanted_device or self.kwargs.pop("like").handle.device
+        leaves = _leaves((args, self.kwargs))
+        # Each only once: results are told from arguments by id, which a dropped copy would free.
+        self.arrays = list({id(x): x for x in leaves if isinstance(x, Shell)}.values())
+        self.borrowed = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
         self.device: Device | None = None
         if self.arrays:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
-        mutable = [array.handle for array in self.arrays if not array.is_scalar]
+        mutable = [array.handle for array in self.arrays if may_write and not array.is_scalar]
         self.mirror = host.Mirror([array.handle for array in self.arrays], mutable)
         self.returned_as: dict[int, Any] = {id(out): out for out in _leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""
@@ -113,13 +125,15 @@ def _frames_to_user() -> int:
 
 
 def _map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_map_leaves(change, item) for item in value)
     if type(value) is dict:
         return {key: _map_leaves(change, item) for key, item in value.items()}
-    if isinstance(value, tuple) and hasattr(value, "_make"):  # As `svd` returns.
-        return value._make(_map_leaves(change, item) for item in value)
-    return change(value)
+    is_named = isinstance(value, tuple) and hasattr(value, "_make")  # As `svd` returns.
+    if not is_named and type(value) not in (list, tuple, deque):
+        return change(value)
+    items = [_map_leaves(change, item) for item in value]
+    if all(map(operator.is_, items, value)):
+        return value  # The function may mean to change it, as `shuffle` does.
+    return value._make(items) if is_named else type(value)(items)
 
 
 def _leaves(value: Any) -> list[Any]:

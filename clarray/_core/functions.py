@@ -1,5 +1,6 @@
 """Copying and choosing, dressed as ufuncs so that one path handles all elementwise work."""
 
+import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,13 +45,20 @@ class _Where:
         return BOOL, result, result, result
 
     def __call__(self, condition: Any, if_true: Any, if_false: Any) -> NDArray:
-        return np.where(condition, if_true, if_false)
+        chosen: NDArray = np.where(condition, if_true, if_false)
+        return chosen
 
 
 COPY = _Copy()
 WHERE = _Where()
 
 Function: TypeAlias = np.ufunc | _Copy | _Where
+
+
+def warn_if_imaginary_is_lost(source: DType, result: DType) -> None:
+    if source.kind == "c" and result.kind not in "bc":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
 
 
 def ops_of(function: Function) -> tuple[ops.Op, ...]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import eq, ne
 from typing import Any
 
 import numpy as np
 
-from clarray._core import ufunc_calls
+from clarray._core import fallback, ufunc_calls
 from clarray._core.elementwise import apply
 from clarray._core.shell import SCALAR_TYPES, Shell
 
@@ -21,13 +22,22 @@ def _defers_to(other: Any) -> bool:
     return bool(getattr(other, "__array_priority__", 0) > 0)
 
 
+def _is_repetition(ufunc: np.ufunc, array: Shell, other: Any) -> bool:
+    """Whether this is like `[0] * n`, which NumPy's scalars leave to the sequence."""
+    return (
+        ufunc is np.multiply and array.is_scalar and isinstance(other, list | tuple | str | bytes)
+    )
+
+
 def _forward(ufunc: np.ufunc) -> _Binary:
     def operator(self: Shell, other: Any) -> Any:
         if type(other) is type(self):
             return self._wrap_result(apply(ufunc, (self.handle, other.handle)))
         if type(other) in SCALAR_TYPES:
             return self._wrap_result(apply(ufunc, (self.handle, other)))
-        return NotImplemented if _defers_to(other) else ufunc(self, other)
+        if _defers_to(other) or _is_repetition(ufunc, self, other):
+            return NotImplemented
+        return ufunc(self, other)
 
     return operator
 
@@ -36,7 +46,9 @@ def _reflected(ufunc: np.ufunc) -> _Binary:
     def operator(self: Shell, other: Any) -> Any:
         if type(other) in SCALAR_TYPES:
             return self._wrap_result(apply(ufunc, (other, self.handle)))
-        return NotImplemented if _defers_to(other) else ufunc(other, self)
+        if _defers_to(other) or _is_repetition(ufunc, self, other):
+            return NotImplemented
+        return ufunc(other, self)
 
     return operator
 
@@ -60,13 +72,17 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
     return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
 
 
-def _equality(ufunc: np.ufunc) -> _Binary:
+def _equality(ufunc: np.ufunc, on_host: _Binary) -> _Binary:
     compare = _forward(ufunc)
 
     def operator(self: Shell, other: Any) -> Any:
         if other is None or isinstance(other, str | bytes):  # No number equals these.
-            return np.full_like(self, ufunc is np.not_equal, bool)
-        return compare(self, other)
+            answers: Any = np.full_like(self, ufunc is np.not_equal, bool)
+            return self._wrap_result(answers.handle)
+        try:
+            return compare(self, other)
+        except TypeError:  # Anything may be asked whether it is equal, whatever its dtype.
+            return fallback.run(type(self), ufunc.__name__, on_host, (self, other), {})
 
     return operator
 
@@ -98,7 +114,7 @@ class Operators(Shell):
     __rpow__, __ipow__ = _reflected(np.power), _in_place(np.power)
     __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
     __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
-    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __eq__, __ne__ = _equality(np.equal, eq), _equality(np.not_equal, ne)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
@@ -132,6 +148,8 @@ class Operators(Shell):
             is_foreign = hasattr(operand, "__array_ufunc__") and not isinstance(operand, _KNOWN)
             if is_foreign:
                 return NotImplemented  # A pandas or xarray object wraps the result itself.
+        for name in ("array", "indices"):  # NumPy passes these twice if they were given by name.
+            keywords.pop(name, None)
         return ufunc_calls.dispatch(type(self), ufunc, method, inputs, keywords)
 
 

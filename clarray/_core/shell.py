@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -49,11 +49,19 @@ class Shell:
 
 def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any]:
     """Handles and scalars for any array-likes. A host array is borrowed, not copied."""
-    device = device or next((x.handle.device for x in values if isinstance(x, Shell)), None)
-    return [
-        x.handle if isinstance(x, Shell) else x if type(x) in SCALAR_TYPES else borrow(x, device)
-        for x in values
-    ]
+    operands = []
+    for x in values:
+        if isinstance(x, Shell):
+            x = x.handle
+        elif type(x) not in SCALAR_TYPES:
+            x = borrow(x, device or device_among(values))
+        operands.append(x)
+    return operands
+
+
+def device_among(values: Iterable[Any]) -> Device | None:
+    """The device of the first ClArray, if there is one."""
+    return next((x.handle.device for x in values if isinstance(x, Shell)), None)
 
 
 def handle_of(value: Any, device: Device | None = None) -> Handle:

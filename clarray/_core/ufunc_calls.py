@@ -9,9 +9,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray import _ops as ops
 from clarray._core import elementwise, fallback, host, primitives
-from clarray._core.elementwise import Options
+from clarray._core.elementwise import WEAK_TYPES, Options
 from clarray._core.handle import Handle
 from clarray._core.shell import NoKernel, Shell, handle_of, operands_of, output_of
+from clarray._dtypes import DType
 from clarray._layout import Shape
 
 ABSENT: Any = np._NoValue
@@ -26,6 +27,9 @@ def dispatch(
     keywords: dict[str, Any],
 ) -> Any:
     """Any method of any ufunc. An `out` keyword is a tuple."""
+    is_all_ints = type(inputs[0]) is int and all(type(x) is int for x in inputs)
+    if is_all_ints and keywords.keys().isdisjoint(("dtype", "signature")):
+        inputs = (np.asarray(inputs[0]), *inputs[1:])  # There is no array to take a dtype from.
     if ufunc in ops.UFUNCS and method in _METHODS:
         try:
             if method == "__call__" and not keywords and ufunc.nout == 1:
@@ -55,7 +59,7 @@ def call(
     if dtype is not None:
         if signature is not None:
             raise TypeError("cannot specify both 'signature' and 'dtype'")
-        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+        signature = (None,) * ufunc.nin + (_as_dtype(dtype),) * ufunc.nout
     device = elementwise.device_of(
         [x.handle for x in (*inputs, *out, where) if isinstance(x, Shell)]
     )
@@ -64,11 +68,21 @@ def call(
     mask = None if where is None else handle_of(where, device)
     outs = [None if x is None else output_of(x, device) for x in out or (None,) * ufunc.nout]
     options = Options(signature, casting, checked_order(order))
-    return elementwise.call_into(ufunc, operands_of(inputs, device), outs, mask, options)
+    operands = operands_of(inputs, device)
+    if mask is None:
+        return elementwise.call_into(ufunc, operands, outs, None, options)
+    # Every element is computed, but those left out must cause no error and no warning.
+    if ufunc is np.power and type(operands[1]) is Handle and operands[1].dtype.kind == "i":
+        operands[1] = elementwise.where(mask, operands[1], 1)
+    with np.errstate(all="ignore"):
+        return elementwise.call_into(ufunc, operands, outs, mask, options)
 
 
 def outer(ufunc: np.ufunc, left: Any, right: Any, **keywords: Any) -> tuple[Handle, ...]:
-    # Unlike a plain call, `outer` makes arrays of Python numbers.
+    if ufunc.nin != 2:
+        raise ValueError("outer product only supported for binary functions")
+    if type(left) in WEAK_TYPES or type(right) in WEAK_TYPES:
+        raise NoKernel  # Whether they take the other's dtype depends on NumPy's version.
     left, right = (x if isinstance(x, Shell) else np.asanyarray(x) for x in (left, right))
     if not isinstance(left, Shell) and type(left) is not np.ndarray:
         raise NoKernel
@@ -92,8 +106,11 @@ def reduce(
     source = handle_of(array, device)
     target = None if out[0] is None else output_of(out[0], device)
     axes = axes_of(axis, source.shape)
+    dtype = None if dtype is None else _as_dtype(dtype)
     dtype = primitives.reduction_dtype(ufunc, source.dtype, dtype, target and target.dtype)
     start = None if initial is ABSENT else np.array(initial, dtype)[()]
+    if start is not None and start.ndim:
+        raise ValueError("initial must be a scalar, not a sequence")
     neutral = ops.identity_of(op, dtype)
     if where is not True:
         if ufunc.identity is None and start is None:
@@ -143,6 +160,13 @@ def axes_of(axis: Any, shape: Shape) -> Shape:
     if not shape and axis in (0, -1):  # NumPy allows these on a 0-d array.
         return ()
     return tuple(sorted(normalize_axis_tuple(axis, len(shape))))
+
+
+def _as_dtype(dtype: Any) -> DType:
+    """A ufunc's `dtype` argument, which may also be a class from `numpy.dtypes`."""
+    is_class = isinstance(dtype, type) and issubclass(dtype, np.dtype)
+    result: DType = np.dtype(dtype.type if is_class else dtype)
+    return result
 
 
 def checked_order(order: Any, default: str = "K", allowed: str = "CFAK") -> str:

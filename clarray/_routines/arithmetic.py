@@ -1,5 +1,6 @@
 """Elementwise functions that are not ufuncs, and the product of vectors."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from clarray._core import elementwise, primitives, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.elementwise import WEAK_TYPES
+from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.shell import NoKernel, handle_of, operands_of
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import computed_as
@@ -62,14 +64,14 @@ def clip(
 
 @implements(np.round, np.around)
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    source = a if isinstance(a, ClArray) else asarray(a)
+    source, decimals = a if isinstance(a, ClArray) else asarray(a), operator.index(decimals)
     if source.dtype.kind in "iu" and decimals >= 0 and out is None:
         return ufuncs.positive(source)
     if source.dtype.kind != "f" or out is not None or abs(decimals) > 22:
         raise NoKernel
     if decimals == 0:
         return ufuncs.rint(source)
-    scale = 10.0 ** abs(int(decimals))
+    scale = 10.0 ** abs(decimals)
     if decimals > 0:
         return ufuncs.rint(source * scale) / scale
     return ufuncs.rint(source / scale) * scale
@@ -94,6 +96,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         raise TypeError(
             f"cannot cast from {source.dtype} to {dst.dtype} under the rule {casting!r}"
         )
+    warn_if_imaginary_is_lost(source.dtype, dst.dtype)
     if where is not True:
         mask = ufunc_calls.mask_of(where, dst.handle)
         source = elementwise.where(mask, elementwise.copy(source, dst.dtype), dst.handle)

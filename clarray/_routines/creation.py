@@ -1,6 +1,7 @@
 """Making arrays."""
 
 import operator
+import sys
 from collections.abc import Iterable
 from math import ceil
 from typing import Any
@@ -12,7 +13,7 @@ from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, checked, computed_as
-from clarray._layout import Shape, dense, layout_of, named_order, order_like
+from clarray._layout import Layout, Shape, dense, layout_of, named_order, order_like
 from clarray._routines import ufuncs
 from clarray._routines.registry import implements
 from clarray._runtime.device import Device, as_device
@@ -49,10 +50,13 @@ def array(
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
+    ndmax: int | None = None,
     device: DeviceLike = None,
     like: Any = None,
 ) -> ClArray:
     order = checked_order(order)
+    if ndmax is not None:
+        raise NoKernel
     if isinstance(object, ClArray):
         source = object[...] if object.is_scalar else object
         moved = source if device is None else source.to_device(device)
@@ -63,7 +67,8 @@ def array(
         raise ValueError("host data is always copied to the device, so copy=False can't be met")
     else:
         data = object if isinstance(object, np.ndarray) else np.asarray(object, dtype)
-        result = ClArray._wrap(host.upload(_device(device, like), np.asarray(data), dtype, order))
+        place = _device(device, _first_leaf(object) if like is None else like)
+        result = ClArray._wrap(host.upload(place, np.asarray(data), dtype, order))
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -105,8 +110,7 @@ def empty(
 ) -> ClArray:
     extents = _checked_shape(shape)
     axes = named_order(checked_order(order, "C", "CF"), len(extents))
-    layout = dense(checked(dtype), extents, axes)
-    return ClArray._wrap(primitives.empty(_device(device, like), layout))
+    return _unwritten(_device(device, like), dense(checked(dtype), extents, axes))
 
 
 @implements(np.full)
@@ -121,6 +125,7 @@ def full(
 ) -> ClArray:
     if dtype is None:
         dtype = (fill_value if isinstance(fill_value, ClArray) else np.asarray(fill_value)).dtype
+    like = fill_value if like is None else like
     return _filled(empty(shape, dtype, order, device=device, like=like), fill_value)
 
 
@@ -153,10 +158,12 @@ def empty_like(
     model = prototype.handle.layout if is_ours else layout_of(np.asarray(prototype))
     extents = model.shape if shape is None else _checked_shape(shape)
     order = checked_order(order)
+    if order == "A":
+        order = "F" if model.is_contiguous("F") and not model.is_contiguous("C") else "C"
     is_alike = len(extents) == len(model.shape)
     axes = order_like(model, order) if is_alike else named_order(order, len(extents))
     layout = dense(checked(model.dtype if dtype is None else dtype), extents, axes)
-    return ClArray._wrap(primitives.empty(_device(device, prototype), layout))
+    return _unwritten(_device(device, prototype), layout)
 
 
 @implements(np.full_like)
@@ -272,7 +279,7 @@ def linspace(
     *,
     device: DeviceLike = None,
 ) -> Any:
-    if np.ndim(start) or np.ndim(stop):
+    if np.ndim(start) or np.ndim(stop) or axis != 0:
         raise NoKernel
     place = _device(device, start if isinstance(start, ClArray) else stop)
     start, stop, num = _host_number(start), _host_number(stop), operator.index(num)
@@ -298,6 +305,12 @@ def linspace(
     return (values, asarray(spacing, device=place)[()]) if retstep else values
 
 
+def _unwritten(device: Device, layout: Layout) -> ClArray:
+    if layout.nbytes > sys.maxsize:
+        raise ValueError(f"an array of shape {layout.shape} is too big to address")
+    return ClArray._wrap(primitives.empty(device, layout))
+
+
 def _filled(result: ClArray, value: Any) -> ClArray:
     if type(value) in elementwise.WEAK_TYPES:
         converted = np.empty((), result.dtype)
@@ -311,13 +324,22 @@ def _device(device: DeviceLike, like: Any) -> Device:
     return like.device if device is None and isinstance(like, ClArray) else as_device(device)
 
 
+def _first_leaf(value: Any) -> Any:
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return value
+
+
 def _host_number(value: Any) -> Any:
     return value.to_numpy()[()] if isinstance(value, ClArray) else value
 
 
 def _checked_shape(shape: Any) -> Shape:
     is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
-    extents = tuple(map(operator.index, shape if is_sequence else [shape]))
+    given = list(shape) if is_sequence else [shape]
+    if bool in map(type, given):
+        raise TypeError("a shape is made of integers, not booleans")
+    extents = tuple(map(operator.index, given))
     if min(extents, default=0) < 0:
         raise ValueError("negative dimensions are not allowed")
     if len(extents) > 64:

@@ -86,6 +86,8 @@ def _outline(value: Any) -> Any:
 
 def _placed(a: Any, b: Any) -> tuple[Any, Any]:
     """Host arrays whose addresses overlap as those of `a` and `b` do."""
+    if any(isinstance(x, ClArray) and x.is_scalar for x in (a, b)):
+        return np.empty(0), np.empty(0)
     storages = [x.handle.storage if isinstance(x, ClArray) else None for x in (a, b)]
     if storages[0] is storages[1] is not None:
         return stand_in(a.handle.layout, a.itemsize), stand_in(b.handle.layout, b.itemsize)

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray._core import primitives
 from clarray._core.array import ClArray
+from clarray._core.shell import device_among
 from clarray._routines.creation import asarray
 from clarray._routines.registry import implements
 
@@ -31,7 +32,7 @@ __all__ = [
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> ClArray:
-    return asarray(a).reshape(shape, order=order, copy=copy)
+    return _keeping_scalars(a).reshape(shape, order=order, copy=copy)
 
 
 @implements(np.ravel)
@@ -41,7 +42,7 @@ def ravel(a: Any, order: str = "C") -> ClArray:
 
 @implements(np.transpose)
 def transpose(a: Any, axes: Any = None) -> ClArray:
-    return asarray(a).transpose(axes)
+    return _keeping_scalars(a).transpose(axes)
 
 
 @implements(np.matrix_transpose)
@@ -61,7 +62,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> ClArray:
 
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> ClArray:
-    return asarray(a).squeeze(axis)
+    return _keeping_scalars(a).squeeze(axis)
 
 
 @implements(np.expand_dims)
@@ -88,7 +89,8 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> ClArray:
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[ClArray, ...]:
-    arrays = [asarray(each) for each in args]
+    device = device_among(args)
+    arrays = [asarray(x, device=None if isinstance(x, ClArray) else device) for x in args]
     shape = np.broadcast_shapes(*(each.shape for each in arrays))
     return tuple(each if each.shape == shape else broadcast_to(each, shape) for each in arrays)
 

@@ -37,8 +37,9 @@ def implements(*functions: Callable[..., Any]) -> Callable[[Routine], Routine]:
 @functools.cache
 def counterpart(module: ModuleType, name: str) -> Any:
     """What stands in clarray for a public name in one of NumPy's modules."""
+    ours = module.__name__.replace("numpy", "clarray")
     if name.startswith("_"):
-        raise AttributeError(f"clarray has no attribute {name!r}")
+        raise AttributeError(f"module {ours!r} has no attribute {name!r}")
     found = getattr(module, name)
     if isinstance(found, np.ufunc):
         return Ufunc(found)
@@ -51,4 +52,10 @@ def counterpart(module: ModuleType, name: str) -> Any:
     def through_numpy(*args: Any, **kwargs: Any) -> Any:
         return run_in_numpy(found, args, kwargs)
 
+    through_numpy.__module__, through_numpy.__qualname__ = ours, name  # Where pickle will look.
     return through_numpy
+
+
+def names_of(module: ModuleType) -> list[str]:
+    """The names that have a counterpart."""
+    return [name for name in module.__all__ if not name.startswith("_")]

@@ -12,12 +12,15 @@ from clarray._core import primitives, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel, handle_of, output_of
 from clarray._core.ufunc_calls import ABSENT, axes_of
-from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, real_part
+from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from clarray._routines import ufuncs
 from clarray._routines.creation import asarray
 from clarray._routines.registry import implements
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
+
+# Dividing in these dtypes differs from dividing in double precision and rounding.
+_ROUNDED_TWICE = (FLOAT16, np.dtype(np.complex64))
 
 
 @implements(np.sum)
@@ -190,7 +193,7 @@ def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     source = handle_of(a)
     if axis is not None:
         axis = next(iter(axes_of(operator.index(axis), source.shape)), None)
-    if out is not None and not np.can_cast(out.dtype, np.intp):
+    if out is not None and not np.can_cast(output_of(out, source.device).dtype, np.intp):
         raise TypeError(f"out must hold indices, which {out.dtype} does not")
     keepdims = keepdims is not ABSENT and bool(keepdims)
     return _delivered(ClArray._wrap_result(primitives.arg_reduce(op, source, axis, keepdims)), out)
@@ -216,7 +219,7 @@ def _count(source: ClArray, axis: Any, keepdims: Any, where: Any) -> Any:
 
 def _divided(total: ClArray, count: Any) -> ClArray:
     """NumPy divides in float64 and rounds back, which for exact counts is plain division."""
-    is_exact = type(count) is int and count <= 2**24 and real_part(total.dtype) != FLOAT16
+    is_exact = type(count) is int and count <= 2**24 and total.dtype not in _ROUNDED_TWICE
     if not is_exact and not isinstance(count, ClArray):
         count = np.float64(count)
     quotient: ClArray = total / count

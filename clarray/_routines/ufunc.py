@@ -15,6 +15,7 @@ class Ufunc:
         self._ufunc = ufunc
         self.__name__ = ufunc.__name__
         self.__doc__ = ufunc.__doc__
+        self.__module__ = "clarray"
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         nin = self._ufunc.nin
@@ -27,23 +28,29 @@ class Ufunc:
 
     def reduce(self, array: Any, *args: Any, **keywords: Any) -> Any:
         names = ("axis", "dtype", "out", "keepdims", "initial", "where")
-        return self._run("reduce", (array,), dict(zip(names, args), **keywords))
+        return self._run("reduce", (array,), _by_name(names, args, keywords))
 
     def outer(self, left: Any, right: Any, /, **keywords: Any) -> Any:
         return self._run("outer", (left, right), keywords)
 
     def accumulate(self, array: Any, *args: Any, **keywords: Any) -> Any:
-        return self._run("accumulate", (array, *args), keywords)
+        return self._run("accumulate", (array,), _by_name(("axis", "dtype", "out"), args, keywords))
 
-    def reduceat(self, array: Any, *args: Any, **keywords: Any) -> Any:
-        return self._run("reduceat", (array, *args), keywords)
+    def reduceat(self, array: Any, indices: Any, *args: Any, **keywords: Any) -> Any:
+        keywords = _by_name(("axis", "dtype", "out"), args, keywords)
+        return self._run("reduceat", (array, indices), keywords)
 
     def at(self, array: Any, /, *args: Any) -> None:
         self._run("at", (array, *args), {})
 
     def _run(self, method: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         out = keywords.pop("out", None)
+        if out is ...:  # Asks for arrays, even where they are 0-d.
+            results = self._run(method, inputs, keywords)
+            return tuple(x[...] for x in results) if type(results) is tuple else results[...]
         if out is not None:
+            if self._ufunc.nout > 1 and not isinstance(out, tuple):
+                raise TypeError(f"{self.__name__} has several outputs, so out must be a tuple")
             keywords["out"] = out if isinstance(out, tuple) else (out,)
             if len(keywords["out"]) != self._ufunc.nout:
                 raise ValueError(f"out must have one entry for each output of {self.__name__}")
@@ -53,8 +60,16 @@ class Ufunc:
         """`nin`, `types`, `identity` and the like are NumPy's."""
         return getattr(self._ufunc, name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Ufunc, (self._ufunc,)
+    def __reduce__(self) -> str:
+        return self.__name__
 
     def __repr__(self) -> str:
         return f"<clarray ufunc {self.__name__!r}>"
+
+
+def _by_name(
+    names: tuple[str, ...], args: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    if len(args) > len(names) or not keywords.keys().isdisjoint(names[: len(args)]):
+        raise TypeError(f"the optional arguments are {', '.join(names)}, each at most once")
+    return dict(zip(names, args), **keywords)

@@ -1,0 +1,154 @@
+"""Turning an array into Python's numbers, text and bytes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core import primitives, views
+from clarray._core.shell import Shell
+from clarray._dtypes import NDArray
+from clarray._layout import Layout, layout_of
+
+# Up to this many elements, copying them all is quicker than building a kernel to pick some.
+_PRINTED_FROM_A_COPY = 1 << 20
+
+
+def _on_snapshot(name: str) -> Callable[..., Any]:
+    """A method whose result is host data."""
+
+    def method(self: Conversions, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._as_numpy(), name)(*args, **kwargs)
+
+    method.__name__ = name
+    return method
+
+
+def _of_scalars(name: str) -> property:
+    """An attribute that only some of NumPy's scalars have, and its arrays don't."""
+
+    def get(self: Conversions) -> Any:
+        if not self.is_scalar:
+            raise AttributeError(f"only a scalar has the attribute {name!r}")
+        found = getattr(self._as_numpy(), name)
+        return self if isinstance(found, np.generic) else found
+
+    return property(get)
+
+
+def _corners(layout: Layout, edge: int) -> Layout:
+    """The view of the first and last `edge` elements along every axis."""
+    axes = []
+    for extent, stride in zip(layout.shape, layout.strides):
+        if extent > 2 * edge:
+            axes += [(2, (extent - edge) * stride), (edge, stride)]
+        else:
+            axes.append((extent, stride))
+    shape, strides = zip(*axes)
+    return layout._replace(shape=shape, strides=strides)
+
+
+class Conversions(Shell):
+    __slots__ = ()
+
+    def to_numpy(self) -> NDArray:
+        """A writable copy in host memory."""
+        return primitives.to_numpy(self.handle)
+
+    def _as_numpy(self) -> Any:
+        return self.to_numpy()[()] if self.is_scalar else self.to_numpy()
+
+    def item(self, *index: Any) -> Any:
+        if not index:
+            return self._only_element(ValueError).item()
+        shape, size = self.handle.shape, self.handle.size
+        position = index[0] if len(index) == 1 else index
+        if not isinstance(position, tuple):
+            position = operator.index(position)
+            if not -size <= position < size:
+                raise IndexError(f"index {position} is out of bounds for size {size}")
+            position = np.unravel_index(position % size, shape)
+        if len(position) != len(shape):
+            raise ValueError("incorrect number of indices for array")
+        element, _ = views.indexed(self.handle, tuple(map(operator.index, position)))
+        return primitives.to_numpy(element).item()
+
+    def _only_element(self, error: type[Exception]) -> NDArray:
+        handle = self.handle
+        if handle.size != 1:
+            advice = ": use any() or all()?" if error is ValueError else ""
+            raise error(f"an array of {handle.size} elements is not one value{advice}")
+        return self.to_numpy() if handle.host is None else handle.host
+
+    def __bool__(self) -> bool:
+        return bool(self._only_element(ValueError))
+
+    def __int__(self) -> int:
+        return int(self._only_number())
+
+    def __float__(self) -> float:
+        return float(self._only_number())
+
+    def __complex__(self) -> complex:
+        return complex(self._only_number())
+
+    def _only_number(self) -> Any:
+        element = self._only_element(TypeError)
+        return element[()] if self.is_scalar else element
+
+    def __index__(self) -> int:
+        if self.handle.shape or self.handle.dtype.kind not in "iu":
+            raise TypeError("only integer scalar arrays can be converted to a scalar index")
+        return int(self)
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("unhashable type: 'clarray.ClArray'")
+        number = self._as_numpy()
+        return hash(number) if number == number else id(self)  # A NaN hashes by identity.
+
+    def __round__(self: Any, ndigits: int | None = None) -> Any:
+        if not self.is_scalar:
+            raise TypeError("round() takes a scalar: use the round method for an array")
+        return round(self._as_numpy()) if ndigits is None else self.round(ndigits)
+
+    def __trunc__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("trunc() takes a scalar: use clarray.trunc for an array")
+        return int(self)
+
+    def __repr__(self) -> str:
+        return repr(self._printable())
+
+    def __str__(self) -> str:
+        return str(self._printable())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._printable(), spec)
+
+    def _printable(self) -> Any:
+        """An array that prints as this one does. Only the corners of a large one are fetched."""
+        handle, options = self.handle, np.get_printoptions()
+        is_summarised = handle.size > max(options["threshold"], _PRINTED_FROM_A_COPY)
+        if not is_summarised or handle.host is not None or options.get("override_repr"):
+            return self._as_numpy()
+        sparse = np.zeros(handle.shape, handle.dtype)  # Untouched pages take no memory.
+        edge = max(options["edgeitems"], 1)
+        corners = primitives.to_numpy(handle.device_view(_corners(handle.layout, edge)))
+        _corners(layout_of(sparse), edge).over(sparse)[...] = corners
+        return sparse
+
+    tolist = _on_snapshot("tolist")
+    tobytes = _on_snapshot("tobytes")
+    tofile = _on_snapshot("tofile")
+    dump = _on_snapshot("dump")
+    dumps = _on_snapshot("dumps")
+
+    as_integer_ratio = _of_scalars("as_integer_ratio")
+    bit_count = _of_scalars("bit_count")
+    denominator = _of_scalars("denominator")
+    is_integer = _of_scalars("is_integer")
+    numerator = _of_scalars("numerator")
