@@ -1,6 +1,7 @@
 """Every test that takes the `device` fixture runs in three modes, each a device of its own."""
 
 import dataclasses
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_default = clarray.default_device()
 _devices = {}
 
 
@@ -30,14 +32,15 @@ def device_with(**changes):
     """The default device under other settings."""
     key = tuple(sorted(changes.items()))
     if key not in _devices:
-        default = clarray.default_device()
-        changed = dataclasses.replace(default.settings, **changes)
-        _devices[key] = clarray.Device(default.cl_device, changed)
+        changed = dataclasses.replace(_default.settings, **changes)
+        _devices[key] = clarray.Device(_default.cl_device, changed)
     return _devices[key]
 
 
 def _entered(mode):
-    with device_with(**MODES[mode], strict=False) as device, np.errstate(all="ignore"):
+    device = device_with(**MODES[mode], strict=False)
+    # `with device:` would hold only in this thread.
+    with mock.patch("clarray._runtime.device._chosen", lambda: device), np.errstate(all="ignore"):
         yield device
     clarray.synchronize()
 

@@ -30,6 +30,8 @@ _SHORTEST_RUN = 32
 # Values in a loop body, over all its copies. Longer bodies run out of registers and build slowly.
 _BODY_SIZE = 320
 _COMBINE_COST = 4
+# So few elements come from the cache, where a scattered read costs less than one more launch.
+_CACHED_ELEMENTS = 1 << 21
 # 32-bit indices are much faster. This leaves them room to run past the end of a loop.
 _INT_LIMIT = 1 << 30
 # The most 32-bit words in a reduction's state: a complex128 and a position.
@@ -42,8 +44,10 @@ class GpuWriter(Writer):
         reach = [abs(bound) for index in nest.indices() for bound in index.bounds]
         reach += [abs(access.at.constant) for access in nest.accesses()]
         reach += [abs(value.at.constant) for value in nest.values]
-        self.is_narrow = max(self.tiles * tiling.team, tiling.length, *reach) < _INT_LIMIT
-        super().__init__(nest, tiling, target, 1, np.dtype(np.int32) if self.is_narrow else INT64)
+        self.has_int_indices = max(self.tiles * tiling.team, tiling.length, *reach) < _INT_LIMIT
+        super().__init__(
+            nest, tiling, target, 1, np.dtype(np.int32) if self.has_int_indices else INT64
+        )
         self.column, self.copies = tiling.column, tiling.copies
         self.cooperates = bool(nest.reductions) and tiling.team > 1
         self.is_packed = self._should_pack()
@@ -74,9 +78,11 @@ class GpuWriter(Writer):
                 return replace(tiling.parted(team * copies, copies, False), team=team)
             return replace(tiling, team=steps if steps < 8 * _WARP else steps + -steps % _WARP)
 
-        is_columnwise = tiling.lane != tiling.column
         rows = prod(var.extent for var in tiling.outer)
         busy = target.compute_units * _ITEMS_PER_UNIT
+        if rows * 16 < busy and rows * tiling.length <= _CACHED_ELEMENTS and extent >= _WARP:
+            tiling = replace(tiling, lane=tiling.column)
+        is_columnwise = tiling.lane != tiling.column
         if not is_columnwise:
             wanted = steps if rows * steps < busy else ceil_div(steps, _STEPS_PER_ITEM)
             wanted = max(wanted, min(steps, _WARP // 4))
@@ -118,7 +124,7 @@ class GpuWriter(Writer):
 
     def quotient(self, dividend: str, divisor: int, key: str) -> str:
         """A GPU has no integer divider, so multiply by the reciprocal (Granlund and Montgomery)."""
-        if not self.is_narrow:
+        if not self.has_int_indices:
             return super().quotient(dividend, divisor, key)
         bits = (divisor - 1).bit_length()
         magic = self.arguments.size("magic", (2**32 * (2**bits - divisor)) // divisor + 1, key)

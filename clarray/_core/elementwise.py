@@ -202,7 +202,8 @@ def kernel_source(handle: Handle) -> Any:
 
 
 def has_kernel(step: Step, has_float64: bool) -> bool:
-    layouts = (*step.inputs, step.out)
+    # An arg-reduction's second input is no memory, but the positions of the first's elements.
+    layouts = (*step.inputs[: None if step.reduced is None else 1], step.out)
     dtypes = (*step.operand_dtypes, step.result_dtype, *(layout.dtype for layout in layouts))
     return (
         all(layout.is_aligned for layout in layouts)

@@ -95,21 +95,31 @@ class Tape:
         with self.device.lock:
             if not self._instructions:
                 return None
-            storages, scalars = self._storages, self._scalars
+            storages, queue = self._storages, self.device.queue
+            wanted = [s.is_exposed or s.owner() is not None for s in storages]
+            # A result too large to store is left out, or it would fail its kernel's others.
+            oversized = [
+                s
+                for s, is_wanted in zip(storages, wanted)
+                if is_wanted and s.nbytes > queue.pool.largest_block
+            ]
             slots = [
-                (s.nbytes, s.is_exposed or s.owner() is not None, s.is_exposed) for s in storages
+                (s.nbytes, is_wanted and s not in oversized, s.is_exposed)
+                for s, is_wanted in zip(storages, wanted)
             ]
             planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
-            build = self.device.queue.programs.kernel
             for launch in planned.launches:
                 with contextlib.suppress(Exception):  # It fails again when its turn comes.
-                    build(launch.kernel.source)
+                    queue.programs.kernel(launch.kernel.source)
             try:
-                return execute(planned, self.device, storages, scalars)
+                failure = execute(planned, self.device, storages, self._scalars)
             finally:
                 self._clear()
+                for storage in oversized:
+                    storage.failure = queue.pool.refusal(storage.nbytes)
                 for storage in storages:
                     storage.slot, storage.is_stale = UNUSED, False
+            return oversized[0].failure if oversized else failure
 
 
 tapes: list[Tape] = []

@@ -70,10 +70,13 @@ class Pool:
     def check_size(self, nbytes: int) -> None:
         # NVIDIA's driver grants a larger buffer and then dies on using it.
         if nbytes > self.largest_block:
-            raise MemoryError(
-                f"cannot allocate {nbytes:,} bytes on {self._device.name.strip()}: "
-                f"its limit for one array is {self.largest_block:,} bytes"
-            )
+            raise self.refusal(nbytes)
+
+    def refusal(self, nbytes: int) -> MemoryError:
+        return MemoryError(
+            f"cannot allocate {nbytes:,} bytes on {self._device.name.strip()}: "
+            f"its limit for one array is {self.largest_block:,} bytes"
+        )
 
     def allocate(self, nbytes: int) -> Block:
         self.check_size(nbytes)

@@ -59,7 +59,7 @@ class Programs:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Drivers log successes too.
-            program.build(self._options, cache_dir=False)
+            program.build(self._options, cache_dir=False)  # type: ignore[arg-type]
         return program
 
     def _load(self, path: Path) -> cl.Program | None:
