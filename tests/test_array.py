@@ -43,6 +43,7 @@ SIZES = [3, 1 << 15]
     a[s]  # raises
     a[::0]  # raises
     a[0] = 1; a[1, 1] = s; a[2:4] = v; a[4] = h[:1]; a[5, :2] = [8, s]; i[0] = 2.7; a
+    a[0] = np.array([1], object); i[0, 0] = s; u[1] = j; a[1, 1] += 1; a
     a[0] = [1, 2, 3]; a  # raises
     a[0, 0] = [1, 2]; a  # raises
     u[0] = 300; u  # raises
@@ -56,6 +57,7 @@ SIZES = [3, 1 << 15]
     a.reshape(7, -1)  # raises
     a.T.reshape(-1, copy=False)  # raises
     a.ravel(), a.T.ravel(), a.T.ravel("K"), a.T.ravel("A"), a[::-1].ravel("K"), v[::2].ravel()
+    xp.broadcast_to(v, (6, n)).ravel("K"), t.T[::-1].flatten("K"), a.T.reshape(-1, order="a")
     a.flatten(), a.flatten("F"), s.ravel(), s.flatten(), e.flatten()
     t.transpose(1, 0, 2), t.transpose((2, 0, 1)), t.swapaxes(0, -1), a[:1].squeeze(), a.diagonal(1)
     a.view("i4"), a.view("u1"), c.view("f4"), a.view(), a.view(xp.ndarray), s.view("i4")

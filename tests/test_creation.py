@@ -39,7 +39,7 @@ import clarray
     xp.zeros(2, order="K")  # raises
     xp.zeros((2**40, 2**40))  # raises
     xp.full((6, n), 7), xp.full(3, 2.7, int), xp.full(2, True), xp.full((6, n), v), xp.full(2, s)
-    xp.full((2, 2), [1, 2]), xp.full((), 1j)
+    xp.full((2, 2), [1, 2]), xp.full((), 1j), xp.full(2, Fraction(1, 2), float)
     xp.full(3, [1, 2])  # raises
     xp.full(3, 300, "u1")  # raises
     xp.zeros_like(a), np.ones_like(i), xp.full_like(i, 2.7), xp.zeros_like(s), xp.ones_like([1, 2])

@@ -18,8 +18,8 @@ from clarray._core.handle import Handle
 from clarray._core.operators import Operators
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.ufunc_calls import checked_order
-from clarray._dtypes import DType, NDArray, checked
-from clarray._layout import Shape, order_like
+from clarray._dtypes import DType, NDArray, checked, is_supported
+from clarray._layout import Shape, common_order, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
@@ -194,12 +194,15 @@ class ClArray(Operators, Conversions):
             fallback.run(ClArray, "indexing", operator.setitem, (self, key, value), {})
             return
         handle = self.handle
-        if handle.host is not None and handle.writeable and type(value) in SCALAR_TYPES:
-            counters.host_ops += 1
-            handle.host[items] = value
-            return
+        if handle.host is not None and handle.writeable:
+            if type(value) is ClArray and value.is_scalar and value.device is handle.device:
+                value = value if value.handle.host is None else value.handle.host[()]
+            if type(value) in SCALAR_TYPES:
+                counters.host_ops += 1
+                handle.host[items] = value
+                return
         target, is_element = views.indexed(handle, items)
-        if not isinstance(value, Shell | np.ndarray):
+        if not (isinstance(value, ClArray | np.ndarray) and is_supported(value.dtype)):
             converted = np.empty(np.shape(value), self.dtype)
             converted[...] = value  # With NumPy's errors for numbers that don't fit.
             value = converted
@@ -231,16 +234,26 @@ class ClArray(Operators, Conversions):
         if not shape:
             raise TypeError("reshape() needs a shape")
         wanted = shape[0] if len(shape) == 1 else shape
-        return self._view(views.reshaped(self.handle, wanted, order, copy))
+        return self._view(
+            views.reshaped(self.handle, wanted, checked_order(order, "C", "CFA"), copy)
+        )
 
     def ravel(self, order: str = "C") -> Self:
-        order, layout = checked_order(order, "C"), self.handle.layout
-        in_order = self.transpose(order_like(layout, order))
+        in_order = self._in_order(order)
         return in_order.reshape(-1, copy=None if in_order.flags.c_contiguous else True)
 
     def flatten(self, order: str = "C") -> Self:
-        flat = self.transpose(order_like(self.handle.layout, checked_order(order, "C")))
-        return self._wrap(views.reshaped(flat.handle, -1, copy=True))
+        return self._wrap(views.reshaped(self._in_order(order).handle, -1, copy=True))
+
+    def _in_order(self, order: str) -> Self:
+        """A view whose C order is this array's `order`."""
+        order = checked_order(order, "C")
+        if order == "C":
+            return self
+        layout = self.handle.layout
+        if order == "K":  # Unlike a copy, this leaves a broadcast axis where it is.
+            return self.transpose(common_order([layout.broadcast_to(self.shape)], self.ndim))
+        return self.transpose(order_like(layout, order))
 
     def transpose(self, *axes: Any) -> Self:
         return self._viewed(lambda a: a.transpose(*axes))
@@ -267,7 +280,15 @@ class ClArray(Operators, Conversions):
     # Copies
 
     def copy(self, order: str = "C") -> Self:
-        handle = elementwise.copy(self.handle, order=checked_order(order, "C"))
+        return self._copied(self.dtype, checked_order(order, "C"))
+
+    def _copied(self, dtype: DType, order: Any) -> Self:
+        small = self._small()
+        if small is None:
+            handle = elementwise.copy(self.handle, dtype, order)
+        else:
+            counters.host_ops += 1
+            handle = Handle(self.device, small.astype(dtype, order))
         return self._wrap(handle, is_scalar=self.is_scalar)
 
     def astype(
@@ -288,8 +309,9 @@ class ClArray(Operators, Conversions):
             flags = self.flags
             if order == "K" or (flags.forc if order == "A" else flags[order]):
                 return self
-        warn_if_imaginary_is_lost(self.dtype, dtype)
-        return self._wrap(elementwise.copy(self.handle, dtype, order), is_scalar=self.is_scalar)
+        if self._small() is None:  # Otherwise NumPy warns.
+            warn_if_imaginary_is_lost(self.dtype, dtype)
+        return self._copied(dtype, order)
 
     def fill(self, value: Any) -> None:
         if np.ndim(value):

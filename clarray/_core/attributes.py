@@ -26,7 +26,10 @@ class Flags:
 
     @property
     def c_contiguous(self) -> bool:
-        return self._array.handle.layout.is_contiguous("C")
+        handle = self._array.handle
+        if handle.host is not None:
+            return handle.host.flags.c_contiguous
+        return handle.layout.is_contiguous("C")
 
     @property
     def f_contiguous(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.handle import Handle
-from clarray._dtypes import SUPPORTED, checked
+from clarray._dtypes import SUPPORTED, NDArray, checked
 from clarray._runtime.device import Device, default_device
 
 ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -45,6 +45,12 @@ class Shell:
         array.handle, array.base = handle, None
         array.is_scalar = not (handle.device_layout or handle.host).shape  # type: ignore[union-attr]
         return array
+
+    def _small(self) -> NDArray | None:
+        """The array itself, if it is in host memory and work on it belongs there."""
+        handle = self.handle
+        array = handle.host
+        return array if array is not None and array.size < handle.device.min_kernel_size else None
 
 
 def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any]:

@@ -50,7 +50,7 @@ def reshaped(source: Handle, shape: Any, order: Any = "C", copy: bool | None = N
             if copy is False:
                 raise
     Layout(source.dtype, source.shape, (0,) * len(source.shape)).viewed(in_place)  # A bad shape?
-    return elementwise.copy(source, order=(order or "C").upper()).viewed(in_place)
+    return elementwise.copy(source, order=order).viewed(in_place)
 
 
 def reinterpreted(source: Handle, dtype: DType) -> Handle:

@@ -312,11 +312,11 @@ def _unwritten(device: Device, layout: Layout) -> ClArray:
 
 
 def _filled(result: ClArray, value: Any) -> ClArray:
-    if type(value) in elementwise.WEAK_TYPES:
+    if not isinstance(value, ClArray) and not np.ndim(value):
         converted = np.empty((), result.dtype)
         np.copyto(converted, value, casting="unsafe")
-        value = converted
-    result[...] = value if isinstance(value, ClArray) else np.asarray(value)
+        value = converted[()]
+    result[...] = value if isinstance(value, ClArray | np.generic) else np.asarray(value)
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import primitives, ufunc_calls
+from clarray._core import host, primitives, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel, handle_of, output_of
 from clarray._core.ufunc_calls import ABSENT, axes_of
@@ -16,6 +16,7 @@ from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from clarray._routines import ufuncs
 from clarray._routines.creation import asarray
 from clarray._routines.registry import implements
+from clarray._runtime.counters import counters
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -185,6 +186,12 @@ def _reduce(
     where: Any,
 ) -> Any:
     keepdims = keepdims is not ABSENT and keepdims
+    small = a._small() if type(a) is ClArray else None
+    if small is not None and out is None and initial is ABSENT and where is True:
+        counters.host_ops += 1  # A short cut, since the general path would take most of the time.
+        reduced = ufunc.reduce(small, axis, dtype, keepdims=keepdims)
+        if isinstance(reduced, np.ndarray | np.generic):  # Not so for the object dtype.
+            return ClArray._wrap_result(host.adopt(a.device, reduced))
     (result,) = ufunc_calls.reduce(ufunc, a, axis, dtype, (out,), keepdims, initial, where)
     return ClArray._wrap_result(result) if out is None else out
 
