@@ -99,10 +99,18 @@ _remainder = _row(
 )
 UFUNCS[np.divmod] = (_floor_divide, _remainder)
 _row(
-    np.fmod, COSTLY, i="signed_fmod({0}, {1})", u="unsigned_remainder({0}, {1})", f="fmod({0}, {1})"
+    np.fmod,
+    COSTLY,
+    i="signed_fmod({0}, {1})",
+    u="unsigned_remainder({0}, {1})",
+    f="builtin_fmod({0}, {1})",
 )
 _power = _row(
-    np.power, COSTLY, iu="integer_power({0}, {1})", f="pow({0}, {1})", c="complex_power({0}, {1})"
+    np.power,
+    COSTLY,
+    iu="integer_power({0}, {1})",
+    f="builtin_pow({0}, {1})",
+    c="complex_power({0}, {1})",
 )
 UFUNCS[np.float_power] = (_power,)
 _row(np.negative, iu="to_T(-to_U({0}))", f="-{0}", c="complex_make(-{0}.re, -{0}.im)")
@@ -145,9 +153,9 @@ _row(np.logaddexp, COSTLY, f="float_logaddexp({0}, {1})")
 _row(np.logaddexp2, COSTLY, f="float_logaddexp2({0}, {1})")
 
 # Trigonometry
-_function(np.sin, "sin")
-_function(np.cos, "cos")
-_function(np.tan, "tan")
+_row(np.sin, COSTLY, f="builtin_sin({0})", c="complex_sin({0})")
+_row(np.cos, COSTLY, f="builtin_cos({0})", c="complex_cos({0})")
+_row(np.tan, COSTLY, f="builtin_tan({0})", c="complex_tan({0})")
 _function(np.arcsin, "asin")
 _function(np.arccos, "acos")
 _function(np.arctan, "atan")

@@ -100,15 +100,18 @@ C complex_sqrt(C z) {
     return complex_select(isinf(z.im), complex_make(K(inf), z.im), root);
 }
 
-// factor * exp(x), finite wherever the product is; an exact zero factor stays zero.
-T complex_times_exp(T factor, T x) {
-    MASK is_large = x > K(80);
-    T power = exp(is_large ? x * K(0.5) : x);
-    return factor == K(0) ? factor : factor * power * (is_large ? power : K(1));
+// factor * scale * exp(x), finite wherever the product is; an exact zero factor stays zero.
+T complex_times_exp(T factor, T scale, T x) {
+    // Beside a subnormal factor, exp(x) may be more than the square of the largest number.
+    MASK once = x > K(LARGE_LOG), twice = x > K(2) * K(LARGE_LOG);
+    T rest = scale * exp(x - (twice ? K(2) : once ? K(1) : K(0)) * K(LARGE_LOG));
+    T product = factor * (once ? K(LARGE) : K(1)) * rest * (twice ? K(LARGE) : K(1));
+    return factor == K(0) ? factor * scale : product;
 }
 
 C complex_exp(C z) {
-    C power = complex_make(complex_times_exp(cos(z.im), z.re), complex_times_exp(sin(z.im), z.re));
+    T re = complex_times_exp(builtin_cos(z.im), K(1), z.re);
+    C power = complex_make(re, complex_times_exp(builtin_sin(z.im), K(1), z.re));
     C at_infinity = complex_make(fmax(z.re, K(0)), z.re > K(0) ? K(nan) : K(0));
     return complex_select(isinf(z.re) && !isfinite(z.im), at_infinity, power);
 }
@@ -118,9 +121,9 @@ C complex_exp2(C z) {
 }
 
 C complex_expm1(C z) {
-    T half_sine = sin(z.im * K(0.5));
-    T re = expm1(z.re) * cos(z.im) - K(2) * half_sine * half_sine;
-    return complex_make(re, exp(z.re) * sin(z.im));
+    T half_sine = builtin_sin(z.im * K(0.5));
+    T re = expm1(z.re) * builtin_cos(z.im) - K(2) * half_sine * half_sine;
+    return complex_make(re, exp(z.re) * builtin_sin(z.im));
 }
 
 // log|z|, accurate near the unit circle and at both ends of the range.
@@ -146,7 +149,11 @@ C complex_log10(C z) {
 }
 
 C complex_log1p(C z) {
-    return complex_log(complex_make(z.re + K(1), z.im));
+    C sum = complex_make(z.re + K(1), z.im);
+    // Adding 1 would round away most of a small number.
+    T near_zero = K(0.5) * log1p(z.re * (z.re + K(2)) + z.im * z.im);
+    MASK is_small = fabs(z.re) < K(0.25) && fabs(z.im) < K(0.5);
+    return complex_make(is_small ? near_zero : complex_log_size(sum), atan2(sum.im, sum.re));
 }
 
 // Like NumPy, it multiplies out whole exponents below 100, so that (1+1j)**2 is exactly 2j.
@@ -155,7 +162,8 @@ C complex_power(C a, C b) {
     MASK is_whole = b.im == K(0) && fabs(b.re) < K(100) && b.re == trunc(b.re);
     T count = is_whole ? fabs(b.re) : K(0);
     C power = one, square = a;
-    MASK is_started = K(0) != K(0);
+    // NumPy starts from 1, which makes NaN of an infinity, except for the exponents 1, 2 and 3.
+    MASK is_started = b.re < K(0) || b.re > K(3);
     while (ANY(count > K(0))) {
         T rest = floor(count * K(0.5));
         MASK is_odd = count != rest * K(2);
@@ -176,28 +184,28 @@ C complex_power(C a, C b) {
 
 // factor * cosh(x) and factor * sinh(x), finite wherever the product is.
 T complex_times_cosh(T factor, T x) {
-    T far = complex_times_exp(factor * K(0.5), fabs(x));
+    T far = complex_times_exp(factor, K(0.5), fabs(x));
     return fabs(x) < K(80) ? factor * cosh(x) : far;
 }
 
 T complex_times_sinh(T factor, T x) {
-    T far = complex_times_exp(factor * copysign(K(0.5), x), fabs(x));
+    T far = complex_times_exp(factor, copysign(K(0.5), x), fabs(x));
     return x == K(0) && isnan(factor) ? x : fabs(x) < K(80) ? factor * sinh(x) : far;
 }
 
 C complex_sinh(C z) {
-    T re = isinf(z.re) && !isfinite(z.im) ? z.re : complex_times_sinh(cos(z.im), z.re);
-    return complex_make(re, complex_times_cosh(sin(z.im), z.re));
+    T re = isinf(z.re) && !isfinite(z.im) ? z.re : complex_times_sinh(builtin_cos(z.im), z.re);
+    return complex_make(re, complex_times_cosh(builtin_sin(z.im), z.re));
 }
 
 C complex_cosh(C z) {
-    T re = isinf(z.re) && !isfinite(z.im) ? K(inf) : complex_times_cosh(cos(z.im), z.re);
-    return complex_make(re, complex_times_sinh(sin(z.im), z.re));
+    T re = isinf(z.re) && !isfinite(z.im) ? K(inf) : complex_times_cosh(builtin_cos(z.im), z.re);
+    return complex_make(re, complex_times_sinh(builtin_sin(z.im), z.re));
 }
 
 // Kahan's form, which has no cancellation.
 C complex_tanh(C z) {
-    T t = tan(z.im), s = sinh(z.re);
+    T t = builtin_tan(z.im), s = sinh(z.re);
     T secant2 = K(1) + t * t;
     T norm = K(1) + secant2 * s * s;
     C near = complex_make(secant2 * sqrt(K(1) + s * s) * s / norm, t / norm);

@@ -5,8 +5,10 @@ The templates in `_ops.py` and the functions in this folder's .cl files use thes
     T, C          the vector type of the dtype, or of its real part; the complex type made of two T
     MASK, U       the signed and the unsigned integer vector as wide as T; conditions are MASKs
     int_v, ...    a vector of a fixed type
-    K(x)          the number x as a T; x may be one of `_CONSTANTS`
+    K(x)          the number x as a T; x may be a name that `_number` knows
     to_X, as_X    convert, or reinterpret, to T, U, MASK or a fixed type
+    LANES, BITS   the vector width, and the bits in one lane of T
+    IS_POCL       for `#if`: whether the driver is PoCL
     ANY(m)        whether the condition holds in any lane
     vload_half, vstore_half   the built-ins of the right width
 
@@ -29,6 +31,7 @@ from clarray._ops import Op
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 _CONSTANTS = {"PI": math.pi, "LN2": math.log(2), "LN10": math.log(10)}
+_IS_POCL = "defined(POCL_DEVICE_ADDRESS_BITS)"
 _WORD = re.compile(r"\bK\(([^()]*)\)|\b[A-Za-z_]\w*")
 
 
@@ -77,6 +80,7 @@ class Dialect:
         # C promotes narrow scalars to signed int, whose overflow is undefined.
         unsigned = "u" + _INTEGERS[bits if self.suffix else max(bits, 4)]
         generic = {"T": scalar_type(real), "MASK": _INTEGERS[bits], "U": unsigned}
+        facts = {"LANES": self.suffix or "1", "BITS": str(bits * 8), "IS_POCL": _IS_POCL}
 
         def replace(match: re.Match[str]) -> str:
             word = match[0]
@@ -84,6 +88,8 @@ class Dialect:
                 return self.constant(real, _number(match[1], real))
             if word in generic:
                 return generic[word] + self.suffix
+            if word in facts:
+                return facts[word]
             if word == "C":
                 return self.type(np.result_type(real, np.complex64))
             if word == "ANY":
@@ -122,7 +128,12 @@ def _number(text: str, dtype: DType) -> float:
         return dtype.itemsize * 8
     if text in ("MAX", "TINY", "EPS"):
         return float(getattr(np.finfo(dtype), text.lower()))
-    return _CONSTANTS[text] if text in _CONSTANTS else float(text)
+    if text in ("LARGE", "LARGE_LOG"):  # The largest whole power of e, and its exponent.
+        exponent = math.floor(math.log(np.finfo(dtype).max))
+        return math.exp(exponent) if text == "LARGE" else exponent
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
+    return float.fromhex(text) if text.startswith("0x") else float(text)
 
 
 def _literal(dtype: DType, number: Any) -> str:

@@ -1,14 +1,14 @@
 // Floating-point operations that are not one built-in. See dialect.py for the words.
 
 T float_remainder(T a, T b) {
-    T rest = fmod(a, b);
+    T rest = builtin_fmod(a, b);
     T floored = (b < K(0)) != (rest < K(0)) ? rest + b : rest;
     return rest == K(0) ? copysign(K(0), b) : floored;
 }
 
 // Dividing and then flooring would be off by one where the quotient rounds up to a whole number.
 T float_floor_divide(T a, T b) {
-    T rest = fmod(a, b);
+    T rest = builtin_fmod(a, b);
     T quotient = (a - rest) / b;
     quotient = rest != K(0) && (b < K(0)) != (rest < K(0)) ? quotient - K(1) : quotient;
     T whole = floor(quotient);
@@ -33,22 +33,33 @@ T float_spacing(T a) {
 }
 
 T float_ldexp(T a, long_v exponent) {
-    return ldexp(a, to_int(clamp(exponent, (long_v)(-4096), (long_v)(4096))));
+    int_v count = to_int(clamp(exponent, (long_v)(-4096), (long_v)(4096)));
+    T result = ldexp(a, count);
+    // PoCL rounds a subnormal result twice. Here only the multiplication rounds.
+    return fabs(result) <= K(TINY) ? ldexp(a, count + 64) * K(0x1p-64) : result;
 }
 
 T float_fraction(T a) {
     return copysign(isinf(a) ? K(0) : a - trunc(a), a);
 }
 
+// Drivers disagree on frexp of infinities and NaN, and PoCL 3 is wrong beside zeros and subnormals.
+T float_frexp(T a, int_v *exponent) {
+    MASK is_ordinary = isfinite(a) && a != K(0), is_subnormal = is_ordinary && fabs(a) < K(TINY);
+    T normal = is_subnormal ? a * K(0x1p64) : is_ordinary ? a : K(0.5);
+    T mantissa = frexp(normal, exponent);
+    *exponent -= to_int(is_subnormal ? K(64) : K(0));
+    return is_ordinary ? mantissa : a;
+}
+
 T float_mantissa(T a) {
     int_v exponent;
-    T mantissa = frexp(a, &exponent);
-    return isfinite(a) && a != K(0) ? mantissa : a;
+    return float_frexp(a, &exponent);
 }
 
 int_v float_exponent(T a) {
     int_v exponent;
-    frexp(isfinite(a) ? a : K(0), &exponent);
+    float_frexp(a, &exponent);
     return exponent;
 }
 
@@ -81,7 +92,7 @@ T half_nextafter(T a, T b) {
     int_v step = (a < b) == (a > K(0)) ? (int_v)(1) : (int_v)(-1);
     T next = half_decode(to_ushort(to_int(half_encode(a)) + step));
     next = a == K(0) ? copysign(K(5.9604644775390625e-8), b) : next;
-    return isnan(a) || isnan(b) ? K(nan) : a == b ? a : next;
+    return isnan(a) || isnan(b) ? K(nan) : a == b ? b : next;
 }
 
 // Unlike the wider floats', NumPy's float16 spacing is always the distance upwards.
