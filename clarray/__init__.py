@@ -9,25 +9,33 @@ import typing as _typing
 import numpy as _numpy
 
 from clarray._core.array import ClArray as ClArray
+from clarray._core.copies import Transfer as Transfer
 from clarray._core.fallback import FallbackError as FallbackError
 from clarray._core.fallback import FallbackWarning as FallbackWarning
 from clarray._core.handle import Handle as Handle
+from clarray._core.quantized import QuantizedArray as QuantizedArray
 from clarray._engine.control import Stats as Stats
+from clarray._engine.control import fused as fused
 from clarray._engine.control import stats as stats
 from clarray._engine.control import synchronize as synchronize
+from clarray._quantization import *
 from clarray._routines.arithmetic import *
 from clarray._routines.builders import *
 from clarray._routines.creation import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
+from clarray._routines.quantizing import *
 from clarray._routines.registry import counterpart as _counterpart
 from clarray._routines.registry import names_of as _names_of
+from clarray._routines.sharing import *
 from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
 from clarray._runtime.device import Device as Device
 from clarray._runtime.device import default_device as default_device
 from clarray._runtime.device import devices as devices
 from clarray._runtime.drivers import NoDeviceError as NoDeviceError
+from clarray._runtime.storage import MemoryImportError as MemoryImportError
+from clarray._runtime.storage import ProtectedMemoryError as ProtectedMemoryError
 
 __version__ = "0.1.0"
 
@@ -35,7 +43,7 @@ ndarray = ClArray
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("fft", "linalg", "random"):
+    if name in ("fft", "layouts", "linalg", "random"):
         return _importlib.import_module(f"clarray.{name}")
     return _counterpart(_numpy, name)
 

@@ -14,6 +14,8 @@ def describe(device: Device) -> dict[str, str]:
         "memory": f"{found.global_mem_size / 2**30:.1f} GiB, "
         f"at most {found.max_mem_alloc_size / 2**30:.1f} GiB for one array",
         "host memory": "shared" if device.shares_memory else "copied",
+        "imports": ", ".join(device.import_sources),
+        "images": "yes" if found.image_support else "no",
         "float64": "in kernels" if target.has_float64 else "on the host",
         "kernels": f"{'GPU' if target.is_gpu else 'CPU'} schedule, "
         f"for work on {device.min_kernel_size} elements or more",

@@ -28,6 +28,8 @@ def is_supported(dtype: DType) -> bool:
 
 def checked(dtype_like: Any) -> DType:
     """The dtype in native byte order, or a TypeError if a ClArray can't hold it."""
+    if hasattr(dtype_like, "zero_point"):
+        raise TypeError(f"{dtype_like} is only a storage format: compute in floats, then astype()")
     dtype: DType = np.dtype(dtype_like)
     if not is_supported(dtype):
         raise TypeError(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from math import prod
 from types import SimpleNamespace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -109,9 +110,33 @@ class Layout(NamedTuple):
         return np.ndarray(self.shape, self.dtype, memory, self.offset - start, self.strides)
 
 
+def checked_shape(shape: Any) -> Shape:
+    is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
+    given = list(shape) if is_sequence else [shape]
+    if bool in map(type, given):
+        raise TypeError("a shape is made of integers, not booleans")
+    extents = tuple(map(operator.index, given))
+    if min(extents, default=0) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    if len(extents) > 64:
+        raise ValueError(f"an array has at most 64 dimensions, not {len(extents)}")
+    return extents
+
+
 def address(array: NDArray) -> int:
     start: int = array.__array_interface__["data"][0]
     return start
+
+
+def bytes_at(start: int, count: int, owner: object, is_writable: bool = True) -> NDArray:
+    """The bytes at an address, as an array that keeps their owner alive."""
+    interface = {
+        "version": 3,
+        "typestr": "|u1",
+        "shape": (count,),
+        "data": (start, not is_writable),
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def layout_of(array: NDArray, origin: int | None = None) -> Layout:

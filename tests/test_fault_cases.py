@@ -1,10 +1,10 @@
 """Each program in fault_cases.py must end exactly as it does in NumPy."""
 
+import fault_cases
 import numpy as np
 import pytest
 
 import clarray
-import fault_cases
 
 CASES = {name[5:]: case for name, case in vars(fault_cases).items() if name.startswith("case_")}
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from helpers import assert_same, counting, only_kernels, sample
 
 import clarray
-from helpers import assert_same, counting, only_kernels, sample
 
 
 def floats(*shape, seed=0):

@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "clarray"
-LAYERS = ["_dtypes", "_layout", "_ops", "_target", "_runtime", "_codegen", "_engine", "_core"]
+LAYERS = [
+    "_dtypes",
+    "_layout",
+    "_ops",
+    "_quantization",
+    "_target",
+    "_runtime",
+    "_codegen",
+    "_engine",
+    "_core",
+]
 LAYERS += ["_routines"]
 PURE = ["_codegen", *(f"_engine/{name}" for name in ("graph", "group", "fusion", "lowering"))]
 FILES = sorted(str(path.relative_to(PACKAGE).with_suffix("")) for path in PACKAGE.rglob("*.py"))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from conftest import device_with
+from helpers import assert_same, counting, sample
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -21,8 +23,6 @@ from hypothesis.stateful import (
 )
 
 import clarray
-from conftest import device_with
-from helpers import assert_same, counting, sample
 
 PROGRAMS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
 # Below, at and above the limits for unrolling, for one vector, and for splitting a column.

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from helpers import DTYPES, assert_same, only_kernels, sample
 
 import clarray
-from helpers import DTYPES, assert_same, only_kernels, sample
 
 EXACT = ["sum", "min", "max", "any", "all"]
 # Short and long rows and columns, odd tails, and lengths that are reduced in parts, twice over.

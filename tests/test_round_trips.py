@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from helpers import DTYPES, assert_same, only_kernels, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import clarray
-from helpers import DTYPES, assert_same, only_kernels, sample
 
 
 @st.composite

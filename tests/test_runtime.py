@@ -11,11 +11,11 @@ from unittest import mock
 import numpy as np
 import pyopencl as cl
 import pytest
+from conftest import device_with
+from helpers import assert_same, counting, only_kernels, sample
 
 import clarray
 from clarray._runtime import drivers, programs
-from conftest import device_with
-from helpers import assert_same, counting, only_kernels, sample
 
 ROOT = Path(__file__).parents[1]
 
@@ -182,10 +182,9 @@ def test_the_disk_cache_spares_a_build_unless_it_is_damaged(tmp_path, monkeypatc
     for _ in range(2):
         with new_device(), only_kernels():
             assert_same(clarray.asarray(np.arange(40)) * 2, np.arange(40) * 2)
-        (saved,) = (tmp_path / "kernels").iterdir()
-        if is_damaged:
+        for saved in (tmp_path / "kernels").iterdir() if is_damaged else ():
             saved.write_bytes(saved.read_bytes()[:-100])
-    assert len(sources) == 1 + is_damaged
+    assert sum("fused" in source for source in sources) == 1 + is_damaged
 
 
 def test_without_float64_that_work_runs_on_the_host():

@@ -340,11 +340,13 @@ def test_ldexp(kernel_device, dtype):
         check([np.ldexp], all_pairs(values, exponents))
 
 
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("dtype", [*FLOATS, np.dtype("c8"), np.dtype("c16")], ids=str)
 def test_scalar_exponents(kernel_device, dtype):
     """Like NumPy's `**`, these take the exact operation that each exponent stands for."""
     (values,) = operands_for(dtype, 1)
     meanings = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal, 1: np.positive}
+    if dtype.kind == "c":
+        del meanings[1]  # NumPy has no short cut for it.
     x = clarray.asarray(values)
     with only_kernels():
         powers = {exponent: x**exponent for exponent in meanings}

@@ -15,11 +15,13 @@ from clarray._core.attributes import Flags, Flat
 from clarray._core.conversions import Conversions
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle
+from clarray._core.memory import Memory
 from clarray._core.operators import Operators
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, NDArray, checked, is_supported
 from clarray._layout import Shape, common_order, order_like
+from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
@@ -47,7 +49,7 @@ def _through_numpy(name: str) -> Callable[..., Any]:
     return method
 
 
-class ClArray(Operators, Conversions):
+class ClArray(Operators, Conversions, Memory):
     """A NumPy-compatible array on an OpenCL device. Make one with `clarray.asarray`."""
 
     __slots__ = ()
@@ -202,7 +204,8 @@ class ClArray(Operators, Conversions):
                 handle.host[items] = value
                 return
         target, is_element = views.indexed(handle, items)
-        if not (isinstance(value, ClArray | np.ndarray) and is_supported(value.dtype)):
+        is_host_array = isinstance(value, np.ndarray) and is_supported(value.dtype)
+        if not (is_host_array or isinstance(value, ClArray)):
             converted = np.empty(np.shape(value), self.dtype)
             converted[...] = value  # With NumPy's errors for numbers that don't fit.
             value = converted
@@ -272,6 +275,9 @@ class ClArray(Operators, Conversions):
             dtype, type = None, dtype
         if type not in (None, ClArray):
             raise TypeError(f"a view of a ClArray is a ClArray, not {type}: use to_numpy()")
+        if isinstance(dtype, QuantizedDType):
+            over_codes: Self = ROUTINES[QuantizedDType](self[...], dtype)
+            return over_codes
         new = self.dtype if dtype is None else np.dtype(dtype)
         if checked(new) != new:
             raise TypeError(f"clarray holds only native byte order, so can't view data as {new}")
@@ -299,6 +305,11 @@ class ClArray(Operators, Conversions):
         subok: bool = True,
         copy: bool = True,
     ) -> Self:
+        if isinstance(dtype, QuantizedDType):
+            if casting != "unsafe":
+                raise TypeError(f"quantizing loses information, which casting={casting!r} forbids")
+            quantized: Self = ROUTINES[np.full_like](self, self, dtype, order)
+            return quantized
         dtype, order = checked(dtype), checked_order(order)
         if casting == "same_value":  # It depends on the data.
             checked_cast: Self = _through_numpy("astype")(self, dtype, order, casting)
@@ -355,23 +366,13 @@ class ClArray(Operators, Conversions):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         if copy is False:
-            return self._shared(dtype)
+            if dtype is not None and dtype != self.dtype:
+                raise ValueError(f"cannot see {self.dtype} data as {dtype} without a copy")
+            return self._shared()
         array = self.to_numpy()
         if dtype is not None and dtype != array.dtype:
             return array.astype(dtype)  # NumPy copies too, so nobody expects writes to go through.
         array.flags.writeable = bool(copy)  # A write meant for this array must fail, not vanish.
-        return array
-
-    def _shared(self, dtype: Any) -> NDArray:
-        if dtype is not None and np.dtype(dtype) != self.dtype:
-            raise ValueError(f"cannot see {self.dtype} data as {np.dtype(dtype)} without a copy")
-        if self.is_scalar:
-            raise ValueError("a scalar cannot be seen as an array without a copy")
-        if not self.device.shares_memory:
-            raise ValueError(f"{self.device} does not share memory with the host: allow a copy")
-        memory = self.handle.expose().memory()
-        array = self.handle.layout.over(memory)
-        array.flags.writeable = self.flags.writeable
         return array
 
     def __array_function__(

@@ -106,6 +106,11 @@ def call(
     if not recipe.steps or host.prefers_host(device, recipe.size, operands, out):
         return host.run(device, function, operands, out, **options.keywords())
 
+    if out is not None and device.has_outside_memory:
+        aliased = [type(x) is Handle and x.aliases(out) for x in operands]
+        if any(aliased):
+            apart = [copy(x) if is_alias else x for x, is_alias in zip(operands, aliased)]
+            return call(function, apart, out, options)
     try:
         sources = [_source(x, dtype) for x, dtype in zip(operands, recipe.loop)]
     except OverflowError:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import inspect
-import operator
 import warnings
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from clarray._core import elementwise, host
+from clarray._core.dequantizing import call_on_values, has_quantized
+from clarray._core.nested import leaves, map_leaves
 from clarray._core.shell import Shell
 from clarray._dtypes import NDArray, is_supported
 from clarray._runtime.counters import counters
@@ -38,6 +38,10 @@ def run(
     may_write: bool = True,
 ) -> Any:
     """Call a function on ndarrays. One known not to write is spared the search for changes."""
+    if has_quantized(leaves((args, kwargs))):
+        return call_on_values(
+            lambda *a, **k: run(array_type, name, function, a, k, may_write), args, kwargs
+        )
     return _Call(array_type, name, args, kwargs, may_write).run(function)
 
 
@@ -55,17 +59,17 @@ class _Call:
         self.wanted_device = kwargs.get("device")
         if isinstance(kwargs.get("like"), Shell):  # It gives only the device.
             self.wanted_device = self.wanted_device or self.kwargs.pop("like").handle.device
-        leaves = _leaves((args, self.kwargs))
+        given = leaves((args, self.kwargs))
         # Each only once: results are told from arguments by id, which a dropped copy would free.
-        self.arrays = list({id(x): x for x in leaves if isinstance(x, Shell)}.values())
-        self.borrowed = [leaf for leaf in leaves if isinstance(leaf, np.ndarray)]
+        self.arrays = list({id(x): x for x in given if isinstance(x, Shell)}.values())
+        self.borrowed = [leaf for leaf in given if isinstance(leaf, np.ndarray)]
         self.device: Device | None = None
         if self.arrays:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
         mutable = [array.handle for array in self.arrays if may_write and not array.is_scalar]
         self.mirror = host.Mirror([array.handle for array in self.arrays], mutable)
-        self.returned_as: dict[int, Any] = {id(out): out for out in _leaves(kwargs.get("out"))}
+        self.returned_as: dict[int, Any] = {id(out): out for out in leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""
 
     def _count(self, device: Device) -> Device:
@@ -82,12 +86,12 @@ class _Call:
             data = self.mirror.array(array.handle)
             on_host[id(array)] = data[()] if array.is_scalar else data
             self.returned_as[id(on_host[id(array)])] = array
-        args, kwargs = _map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
+        args, kwargs = map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
         try:
             result = function(*args, **kwargs)
         finally:
             self.mirror.write_back()
-        return _map_leaves(self._wrap, result)
+        return map_leaves(self._wrap, result)
 
     def _wrap(self, value: Any) -> Any:
         if id(value) in self.returned_as:
@@ -122,21 +126,3 @@ class _Call:
 def _frames_to_user() -> int:
     modules = [frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0)]
     return next((n for n, name in enumerate(modules) if not name.startswith("clarray.")), 1)
-
-
-def _map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _map_leaves(change, item) for key, item in value.items()}
-    is_named = isinstance(value, tuple) and hasattr(value, "_make")  # As `svd` returns.
-    if not is_named and type(value) not in (list, tuple, deque):
-        return change(value)
-    items = [_map_leaves(change, item) for item in value]
-    if all(map(operator.is_, items, value)):
-        return value  # The function may mean to change it, as `shuffle` does.
-    return value._make(items) if is_named else type(value)(items)
-
-
-def _leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    _map_leaves(found.append, value)
-    return found

@@ -12,7 +12,7 @@ from clarray._dtypes import DType, NDArray
 from clarray._engine.tape import tape_of
 from clarray._layout import Layout, Shape, address, layout_of, stand_in
 from clarray._runtime.device import Device
-from clarray._runtime.storage import UNUSED, Storage
+from clarray._runtime.storage import UNUSED, Storage, nobody
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -27,7 +27,7 @@ class Handle:
 
     __slots__ = (
         "__weakref__",
-        "_host_views",
+        "_views",
         "device",
         "device_layout",
         "host",
@@ -51,7 +51,7 @@ class Handle:
         self.device_layout = layout
         self.parent = parent
         self.writeable = writeable
-        self._host_views: list[weakref.ref[Handle]] | None = None
+        self._views: list[weakref.ref[Handle]] | None = None
 
     @classmethod
     def unwritten(cls, device: Device, layout: Layout, nbytes: int) -> Handle:
@@ -103,16 +103,18 @@ class Handle:
     @property
     def buffer(self) -> cl.Buffer:
         """The OpenCL buffer. From now on it stays the same, and is current between operations."""
-        return self.expose().allocated().buffer
+        block = self.expose().allocated()
+        with self.device.lock:
+            self.device.queue.pool.disown(block)
+        return block.buffer
 
     def expose(self) -> Storage:
-        """Prepare the storage to be seen from outside clarray."""
+        """Prepare the storage to be seen from outside clarray, until its `conceal` is called."""
         with self.device.lock:
             if self.host is not None:
                 self.root._move_to_device()
             storage = self.settled(for_writing=True)
-            storage.allocated()
-            storage.is_exposed = True
+            storage.expose()
         self.device.queue.wait()
         return storage
 
@@ -120,9 +122,14 @@ class Handle:
         """The storage, with the recorded work queued that must come before a host access."""
         storage = self.storage
         assert storage is not None
-        if storage.is_stale or (for_writing and storage.slot != UNUSED):
+        # Exposed memory may be on the tape under another storage.
+        if storage.is_stale or (for_writing and storage.slot != UNUSED) or storage.exposures:
             tape_of(self.device).flush()
         return storage
+
+    def aliases(self, other: Handle) -> bool:
+        """Whether they lie in two storages that cover some of the same outside memory."""
+        return bool(self.storage and other.storage and self.storage.aliases(other.storage))
 
     def viewed(self, make_view: Callable[[NDArray], NDArray]) -> Handle:
         """The sub-tensor that a NumPy function picks. It must look only at shape and strides."""
@@ -134,33 +141,58 @@ class Handle:
 
     def device_view(self, layout: Layout, writeable: bool = True) -> Handle:
         root = self.parent or self
-        return Handle(self.device, None, self.storage, layout, root, writeable and self.writeable)
+        view = Handle(self.device, None, self.storage, layout, root, writeable and self.writeable)
+        return view if root._views is None else root._remember(view)
 
     def host_view(self, array: NDArray) -> Handle:
         root = self.parent or self
-        view = Handle(
-            self.device, array, None, None, root, self.writeable and array.flags.writeable
+        writeable = self.writeable and array.flags.writeable
+        return root.following_views()._remember(
+            Handle(self.device, array, None, None, root, writeable)
         )
-        known = root._host_views
-        if known is None:
-            known = root._host_views = []
-        elif len(known) >= 64 and len(known).bit_count() == 1:
+
+    # A tensor that is blank, imported or on the host may change its memory. Its views go with it.
+
+    def following_views(self) -> Handle:
+        if self._views is None:
+            self._views = []
+        return self
+
+    def _remember(self, view: Handle) -> Handle:
+        known = self._views
+        assert known is not None
+        if len(known) >= 64 and len(known).bit_count() == 1:
             known[:] = [reference for reference in known if reference() is not None]
         known.append(weakref.ref(view))
         return view
 
+    def live_views(self) -> list[Handle]:
+        return [view for reference in self._views or () if (view := reference()) is not None]
+
+    def rebind(self, storage: Storage, layouts: dict[Handle, Layout]) -> None:
+        """Put this tensor and its views into another storage. Recorded work keeps the old one."""
+        if self.storage is not None:
+            self.storage.owner = nobody
+        storage.owner = weakref.ref(self)
+        for handle, layout in layouts.items():
+            handle.device_layout, handle.storage, handle.host = layout, storage, None
+
     def _move_to_device(self) -> None:
-        """Give a host tensor, and all its views, a storage."""
         assert self.host is not None
         start, stop = layout_of(self.host).span
         storage = Storage(self.device, stop - start)
-        storage.owner = weakref.ref(self)
         storage.staged = np.zeros(stop - start, np.uint8)
         self.layout.over(storage.staged)[...] = self.host
-        views = [view for reference in self._host_views or () if (view := reference())]
-        for handle in (*views, self):  # Views measure their offsets from the root's array.
-            handle.device_layout, handle.storage, handle.host = handle.layout, storage, None
-        self._host_views = None
+        self.rebind(storage, {handle: handle.layout for handle in (self, *self.live_views())})
+
+    def move_to_host_if_blank(self) -> None:
+        storage = self.storage
+        is_small = self.size < self.device.min_kernel_size
+        if is_small and storage is not None and storage.is_blank and self._views is not None:
+            memory = np.empty(storage.nbytes, np.uint8)
+            for handle in (self, *self.live_views()):
+                handle.host = handle.layout.over(memory)
+                handle.device_layout = handle.storage = None
 
     def __repr__(self) -> str:
         return (

@@ -70,10 +70,11 @@ def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle |
         tape.small_steps = 0
         return False
     storages = [x.storage for x in (*inputs, out) if type(x) is Handle and x.storage is not None]
-    # Fetching from a GPU moves a view's whole span, which may be far more than its elements.
-    largest = max((storage.nbytes for storage in storages), default=0)
-    if largest > device.min_kernel_size * 16 and not device.shares_memory:
-        return False
+    for storage in storages:
+        # Fetching from a GPU moves a view's whole span, which may be far more than its elements.
+        is_far = storage.nbytes > device.min_kernel_size * 16 and not storage.is_on_host
+        if is_far or storage.is_protected:
+            return False
     is_read_later = out is not None and out.storage is not None and out.storage.slot != UNUSED
     if is_read_later or any(storage.is_stale for storage in storages):
         tape.small_steps += 1
@@ -125,13 +126,16 @@ class Mirror:
         for window in self._windows.values():
             window.handle.settled(window.is_writable)
         for storage, window in self._windows.items():
-            if storage.device.shares_memory:
+            if storage.is_on_host:
                 window.memory = storage.memory()[window.start : window.stop]
             else:
                 window.memory = storage.download(window.start, window.stop)
                 window.original = window.memory.copy() if window.is_writable else None
 
     def _include(self, handle: Handle, may_write: bool) -> None:
+        if handle.storage is not None:
+            handle.storage.check_host_access()
+            handle.root.move_to_host_if_blank()
         if handle.storage is None:
             self._host_handles.append(handle)
         elif handle.size:
@@ -143,7 +147,7 @@ class Mirror:
     @property
     def bytes_fetched(self) -> int:
         windows = self._windows.items()
-        return sum(w.stop - w.start for storage, w in windows if not storage.device.shares_memory)
+        return sum(w.stop - w.start for storage, w in windows if not storage.is_on_host)
 
     def array(self, handle: Handle) -> NDArray:
         if handle.host is not None:

@@ -94,7 +94,20 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return operator
 
 
-_power = _forward(np.power)
+def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
+    """The ufunc that NumPy's `**` uses instead of `power`, with other dtypes or special values."""
+    if type(exponent) not in (int, float) or array.is_scalar:
+        return None
+    if type(exponent) is int and exponent == 2:
+        return np.square
+    if array.handle.dtype.kind not in "fc":
+        return None
+    if type(exponent) is int:
+        return np.reciprocal if exponent == -1 else None
+    return np.sqrt if exponent == 0.5 else None
+
+
+_power, _power_in_place = _forward(np.power), _in_place(np.power)
 
 
 class Operators(Shell):
@@ -111,7 +124,7 @@ class Operators(Shell):
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
-    __rpow__, __ipow__ = _reflected(np.power), _in_place(np.power)
+    __rpow__ = _reflected(np.power)
     __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
     __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
     __eq__, __ne__ = _equality(np.equal, eq), _equality(np.not_equal, ne)
@@ -119,10 +132,15 @@ class Operators(Shell):
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
     def __pow__(self, other: Any) -> Any:
-        # NumPy's arrays square, which for booleans has another dtype than the power.
-        if type(other) is int and other == 2 and not self.is_scalar:
-            return self._wrap_result(apply(np.square, (self.handle,)))
+        if (ufunc := _special_power(self, other)) is not None:
+            return self._wrap_result(apply(ufunc, (self.handle,)))
         return _power(self, other)
+
+    def __ipow__(self, other: Any) -> Any:
+        if (ufunc := _special_power(self, other)) is not None:
+            apply(ufunc, (self.handle,), self.handle)
+            return self
+        return _power_in_place(self, other)
 
     def __divmod__(self: Any, other: Any) -> Any:
         return NotImplemented if _defers_to(other) else np.divmod(self, other)

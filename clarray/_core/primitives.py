@@ -21,11 +21,9 @@ from clarray._runtime.device import Device
 
 
 def empty(device: Device, layout: Layout) -> Handle:
-    """An unwritten tensor with this dense layout."""
-    if layout.size < device.min_kernel_size:
-        return Handle(device, layout.over(np.empty(layout.nbytes, np.uint8)))
+    """A tensor with this dense layout and no memory. A small one moves to the host when used."""
     device.queue.pool.check_size(layout.nbytes)
-    return Handle.unwritten(device, layout, layout.nbytes)
+    return Handle.unwritten(device, layout, layout.nbytes).following_views()
 
 
 def iota(device: Device, length: int) -> Handle:
@@ -64,18 +62,26 @@ def arg_reduce(op: Op, source: Handle, axis: int | None, keepdims: bool) -> Hand
 
 def roll(source: Handle, shifts: Shape) -> Handle:
     """Move the elements along each axis by its shift, wrapping around."""
-    step = _roll_step(*_described(source), shifts)
+    step = _cycle_step(*_described(source), source.shape, shifts)
     axes = tuple(range(len(shifts)))
     return _run(step, step.out, source, lambda a: np.roll(a, shifts, axes) if axes else a.copy())
+
+
+def cycled(source: Handle, length: int) -> Handle:
+    """Lengthen the last axis, to at most twice its length, by starting it over."""
+    shape = (*source.shape[:-1], length)
+    step = _cycle_step(*_described(source), shape, (0,) * len(shape))
+    return _run(step, step.out, source, lambda a: a.take(range(length), -1, mode="wrap"))
 
 
 def to_numpy(source: Handle) -> NDArray:
     """A copy in host memory that nothing else refers to."""
     layout = source.device_layout
-    if layout is None or not layout.size or source.device.shares_memory:
+    if layout is None or not layout.size or source.settled().is_on_host:
         array = np.array(host.Mirror([source]).array(source))
         counters.bytes_to_host += 0 if layout is None else array.nbytes
         return array
+    source.settled().check_host_access()
     start, stop = layout.span
     if stop - start > max(2 * layout.nbytes, 1 << 16):  # Leave the gaps behind.
         return to_numpy(elementwise.copy(source))
@@ -154,9 +160,11 @@ def _reduce_step(
 
 
 @lru_cache(maxsize=1024)
-def _roll_step(layout: Layout, is_on_host: bool, shifts: Shape) -> Step:
-    shape, dtype = layout.shape, layout.dtype
-    source = elementwise.kernel_layout(layout, is_on_host).broadcast_to(shape)
-    backwards = tuple(-shift % max(extent, 1) for shift, extent in zip(shifts, shape))
+def _cycle_step(layout: Layout, is_on_host: bool, shape: Shape, shifts: Shape) -> Step:
+    dtype = layout.dtype
+    source = elementwise.kernel_layout(layout, is_on_host).broadcast_to(layout.shape)
+    # An axis of one element is simply broadcast.
+    periods = [own if own > 1 else extent for own, extent in zip(layout.shape, shape)]
+    cycles = tuple((-shift % max(period, 1), period) for shift, period in zip(shifts, periods))
     out = dense(dtype, shape, order_like(layout, "K"))
-    return Step(ops.COPY, shape, (source,), (dtype,), dtype, out, shifts=backwards)
+    return Step(ops.COPY, shape, (source,), (dtype,), dtype, out, cycles=cycles)

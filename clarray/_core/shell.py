@@ -31,6 +31,7 @@ class Shell:
     """The array that owns the memory, if this one is a view."""
     is_scalar: bool
     """Whether it stands for a NumPy scalar: 0-d, and never changed."""
+    is_quantized = False
 
     @classmethod
     def _wrap(cls, handle: Handle, base: Self | None = None, is_scalar: bool = False) -> Self:
@@ -71,7 +72,10 @@ def device_among(values: Iterable[Any]) -> Device | None:
 
 
 def handle_of(value: Any, device: Device | None = None) -> Handle:
-    return value.handle if isinstance(value, Shell) else borrow(value, device)
+    """The handle from which to read an array-like's values."""
+    if not isinstance(value, Shell):
+        return borrow(value, device)
+    return (value.dequantize() if value.is_quantized else value).handle  # type: ignore[attr-defined]
 
 
 def borrow(value: Any, device: Device | None) -> Handle:

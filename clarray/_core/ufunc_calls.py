@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray import _ops as ops
 from clarray._core import elementwise, fallback, host, primitives
+from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.elementwise import WEAK_TYPES, Options
 from clarray._core.handle import Handle
 from clarray._core.shell import NoKernel, Shell, handle_of, operands_of, output_of
@@ -27,6 +28,10 @@ def dispatch(
     keywords: dict[str, Any],
 ) -> Any:
     """Any method of any ufunc. An `out` keyword is a tuple."""
+    if has_quantized(inputs) or (keywords and has_quantized(keywords.values())):
+        return call_on_values(
+            lambda *a, **k: dispatch(array_type, ufunc, method, a, k), inputs, keywords
+        )
     is_all_ints = type(inputs[0]) is int and all(type(x) is int for x in inputs)
     if is_all_ints and keywords.keys().isdisjoint(("dtype", "signature")):
         inputs = (np.asarray(inputs[0]), *inputs[1:])  # There is no array to take a dtype from.

@@ -9,7 +9,8 @@ import numpy as np
 from clarray._core import elementwise
 from clarray._core.handle import Handle
 from clarray._dtypes import DType, NDArray, real_part
-from clarray._layout import Layout
+from clarray._layout import Layout, Shape, dense, order_like
+from clarray._runtime.storage import Storage
 
 _PLAIN_INDICES = (int, slice, NoneType, EllipsisType)
 
@@ -80,6 +81,30 @@ def complex_part(source: Handle, is_imaginary: bool) -> Handle:
     real, layout = real_part(source.dtype), source.layout
     offset = layout.offset + is_imaginary * real.itemsize
     return source.device_view(layout._replace(dtype=real, offset=offset))
+
+
+def grow(parent: Handle, shape: Shape) -> None:
+    """Give a blank tensor a larger shape. Its sub-tensors keep their coordinates."""
+    if parent.parent is not None or parent.storage is None or not parent.storage.is_blank:
+        raise ValueError("only an array from empty() that has no contents yet can be extended")
+    old = parent.layout
+    new = dense(old.dtype, shape, order_like(old, "K"))
+    parent.device.queue.pool.check_size(new.nbytes)
+    layouts = {parent: new}
+    for view in parent.live_views():
+        layout, rest, offset = view.layout, view.offset, 0
+        if layout.size and (layout.dtype, layout.strides) != (old.dtype, old.strides):
+            raise ValueError(
+                "an array can't be extended while it has views that aren't sub-tensors"
+            )
+        for axis in old.order:
+            if old.shape[axis] > 1 and layout.size:
+                coordinate, rest = divmod(rest, old.strides[axis])
+                offset += coordinate * new.strides[axis]
+        layouts[view] = (
+            layout._replace(strides=new.strides, offset=offset) if layout.size else layout
+        )
+    parent.rebind(Storage(parent.device, new.nbytes), layouts)
 
 
 def _as_integer(item: Any) -> Any:

@@ -1,8 +1,10 @@
-"""Waiting for all work, and reporting what has been done."""
+"""Choosing when work runs, and reporting what has been done."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from clarray._engine.tape import tapes
+from clarray._engine.tape import is_fused, tapes
 from clarray._runtime.counters import counters
 from clarray._runtime.device import opened
 
@@ -40,6 +42,22 @@ def stats() -> Stats:
         sum(pool.bytes_allocated for pool in pools) - pooled,
         pooled,
     )
+
+
+@contextmanager
+def fused() -> Iterator[None]:
+    """Let operations on shared memory be deferred and fused. They are complete at the end.
+
+    In return the caller does not touch that memory from the host inside the block.
+    """
+    token = is_fused.set(True)
+    try:
+        yield
+    finally:
+        is_fused.reset(token)
+        failures = [tape.flush() for tape in list(tapes) if tape.has_exposed_memory]
+    for failure in filter(None, failures):
+        raise failure
 
 
 def synchronize() -> None:

@@ -35,8 +35,9 @@ def execute(
     finally:
         for slot, buffer in plan.results:
             storage = storages[slot]
-            storage.block, storage.failure = blocks[buffer], failures.get(buffer)
-            storage.staged = None
+            storage.failure, storage.staged = failures.get(buffer), None
+            if buffer != slot:
+                storage.block = blocks[buffer]
         device.queue.submit()
     return next(iter(failures.values()), None)
 
@@ -57,7 +58,8 @@ def _start(
         if buffer < len(storages):
             blocks[buffer] = storages[buffer].allocated()
     for buffer, donor in launch.takeovers.items():
-        blocks[buffer] = blocks[donor]
+        given = blocks[donor]
+        blocks[buffer] = None if given is None or given.is_lent else given
     arguments: list[Any] = []
     for buffer in kernel.buffers:
         block = blocks[buffer] = blocks[buffer] or queue.pool.allocate(plan.buffer_sizes[buffer])

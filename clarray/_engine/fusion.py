@@ -276,7 +276,7 @@ def _estimate(graph: Graph) -> dict[Contents, Estimate]:
     patterns: defaultdict[Contents, set[object]] = defaultdict(set)
     for node in graph.nodes:
         for source, layout in node.array_inputs():
-            patterns[source].add((layout.broadcast_to(layout.shape), node.step.shifts))
+            patterns[source].add((layout.broadcast_to(layout.shape), node.step.cycles))
     estimates: dict[Contents, Estimate] = {}
     for node in graph.nodes:
         step = node.step

@@ -41,7 +41,7 @@ class Axis(NamedTuple):
     extent: int
     stride: int
     input_strides: tuple[int, ...]
-    shift: int
+    cycle: tuple[int, int] | None
 
 
 @dataclass(eq=False)
@@ -81,11 +81,13 @@ class Node(Contents):
             if stride < 0:
                 starts = [start + (extent - 1) * own for start, own in zip(starts, strides)]
                 strides = [-own for own in strides]
-            shift = step.shifts[number] if step.shifts else 0
+            cycle = (
+                step.cycles[number] if step.cycles and step.cycles[number] != (0, extent) else None
+            )
             run = tuple(own * extent for own in strides)
-            if axes and not shift and not axes[-1].shift and axes[-1].input_strides == run:
+            if axes and not cycle and not axes[-1].cycle and axes[-1].input_strides == run:
                 extent *= axes.pop().extent
-            axes.append(Axis(extent, abs(stride), tuple(strides), shift))
+            axes.append(Axis(extent, abs(stride), tuple(strides), cycle))
         return axes, starts
 
     def input_offsets(self, offset: Index) -> list[Index] | None:
@@ -93,7 +95,7 @@ class Node(Contents):
         axes, starts = self._axes
         terms, rest = list(offset.terms), offset.constant
         coordinates = []
-        for extent, stride, _, shift in axes:
+        for extent, stride, _, cycle in axes:
             own = tuple((atom, step // stride) for atom, step in terms if step % stride == 0)
             terms = [term for term in terms if term[1] % stride]
             first, rest = divmod(rest, stride)
@@ -101,7 +103,9 @@ class Node(Contents):
             least, greatest = coordinate.bounds
             if least < 0 or greatest >= extent:
                 return None
-            coordinates.append(wrapped(Index(first + shift, own), extent) if shift else coordinate)
+            coordinates.append(
+                wrapped(Index(first + cycle[0], own), cycle[1]) if cycle else coordinate
+            )
         if terms or rest:
             return None
         return [

@@ -33,8 +33,8 @@ class Step:
     """It has the domain's rank, with extent 1 on reduced axes."""
     reduced: tuple[int, ...] | None = None
     """The axes of a reduction."""
-    shifts: Shape | None = None
-    """For a roll: added to each coordinate, modulo its extent, to find the inputs' element."""
+    cycles: tuple[tuple[int, int], ...] | None = None
+    """A shift and a period for each axis: the inputs are read at (coordinate + shift) % period."""
 
     @cached_property
     def fingerprint(self) -> int:

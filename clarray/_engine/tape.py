@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from clarray._engine.execute import execute
 from clarray._engine.plan import plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._runtime.device import Device
-from clarray._runtime.storage import UNUSED, Storage
+from clarray._runtime.storage import UNUSED, ProtectedMemoryError, Storage, fenced
 
 # A tape is cut somewhere between these lengths.
 _SOFT_LIMIT = 256
@@ -18,6 +19,9 @@ _HARD_LIMIT = 512
 _CUT_WINDOW = 4
 # Memory that only the tape keeps from being freed.
 _MAX_RETAINED_BYTES = 1 << 28
+
+is_fused = ContextVar("is_fused", default=False)
+"""Whether the caller has promised not to touch shared memory from the host for now."""
 
 
 class Tape:
@@ -37,6 +41,7 @@ class Tape:
     def record(self, step: Step, out: Storage, sources: Sequence[Any]) -> None:
         """Append a step. A source is a storage, a NumPy scalar, or None for an iota."""
         with self.device.lock:
+            is_shared = self.device.has_outside_memory and self._admit(out, sources)
             slots = []
             for source in sources:
                 if type(source) is Storage:
@@ -49,28 +54,46 @@ class Tape:
             out.is_stale = True
             slot = out.slot if out.slot != UNUSED else self._enter(out)
             self._instructions.append((step, slot, tuple(slots)))
-            if len(self._instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
+            if is_shared and not is_fused.get():
+                self.flush()
+                if out.failure is not None:
+                    out.allocated()  # Raises it.
+            elif len(self._instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
                 self.flush()
             elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
-                self._attend_to_memory()
+                self._limit_retained_memory()
+
+    def _admit(self, out: Storage, sources: Sequence[Any]) -> bool:
+        """Apply the rules for protected and aliased memory, and say if the host sees any here."""
+        read = [source for source in sources if type(source) is Storage]
+        if not out.is_protected and any(storage.is_protected for storage in read):
+            if not out.is_blank:
+                raise ProtectedMemoryError("protected data can't go into an unprotected array")
+            out.is_protected = True
+        exposed = [storage for storage in (out, *read) if storage.exposures]
+        # The planner takes different storages to be different memory.
+        if any(
+            storage.aliases(other) and (storage is out or other.is_stale)
+            for storage in exposed
+            for other in self._storages
+        ):
+            self.flush()
+        return bool(exposed)
+
+    @property
+    def has_exposed_memory(self) -> bool:
+        return any(storage.exposures for storage in self._storages)
 
     def _enter(self, storage: Storage) -> int:
         slot = len(self._storages)
         self._storages.append(storage)
         storage.slot = slot
-        if storage.is_exposed:
-            self._bytes_since_check += _MAX_RETAINED_BYTES
-        elif storage.block is not None or storage.staged is not None:
+        if storage.block is not None or storage.staged is not None:
             self._bytes_since_check += storage.nbytes
         return slot
 
-    def _attend_to_memory(self) -> None:
+    def _limit_retained_memory(self) -> None:
         self._bytes_since_check = 0
-        if any(storage.is_exposed for storage in self._storages):
-            # The host can see that memory, so it must not be read or written late.
-            self.flush()
-            self.device.queue.wait()
-            return
         filled = (s for s in self._storages if s.block is not None or s.staged is not None)
         if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
             self.flush()
@@ -90,13 +113,15 @@ class Tape:
     def flush(self) -> BaseException | None:
         """Queue all recorded work, and return the first failure; the arrays it spoils raise too.
 
-        If this is interrupted while it plans or builds, the tape stays whole.
+        Work on exposed memory is also waited for. If this is interrupted while it plans or
+        builds, the tape stays whole.
         """
         with self.device.lock:
             if not self._instructions:
                 return None
             storages, queue = self._storages, self.device.queue
-            wanted = [s.is_exposed or s.owner() is not None for s in storages]
+            exposed = [s for s in storages if s.exposures] if self.device.has_outside_memory else []
+            wanted = [s in exposed or s.owner() is not None for s in storages]
             # A result too large to store is left out, or it would fail its kernel's others.
             oversized = [
                 s
@@ -104,7 +129,7 @@ class Tape:
                 if is_wanted and s.nbytes > queue.pool.largest_block
             ]
             slots = [
-                (s.nbytes, is_wanted and s not in oversized, s.is_exposed)
+                (s.nbytes, is_wanted and s not in oversized, s in exposed)
                 for s, is_wanted in zip(storages, wanted)
             ]
             planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
@@ -112,7 +137,8 @@ class Tape:
                 with contextlib.suppress(Exception):  # It fails again when its turn comes.
                     queue.programs.kernel(launch.kernel.source)
             try:
-                failure = execute(planned, self.device, storages, self._scalars)
+                with fenced(exposed) if exposed else contextlib.nullcontext():
+                    failure = execute(planned, self.device, storages, self._scalars)
             finally:
                 self._clear()
                 for storage in oversized:

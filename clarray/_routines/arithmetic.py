@@ -77,7 +77,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
     return ufuncs.rint(source / scale) * scale
 
 
-@implements(np.astype)
+@implements(np.astype, takes_quantized=True)
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> ClArray:
     source = x if isinstance(x, ClArray) else asarray(x)
     return source.astype(dtype, copy=copy).to_device(device or source.device)

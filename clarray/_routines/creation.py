@@ -2,7 +2,6 @@
 
 import operator
 import sys
-from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
@@ -10,12 +9,15 @@ import numpy as np
 
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
+from clarray._core.quantized import QuantizedArray
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import checked_order
-from clarray._dtypes import DType, checked, computed_as
-from clarray._layout import Layout, Shape, dense, layout_of, named_order, order_like
+from clarray._dtypes import FLOAT32, DType, checked, computed_as
+from clarray._layout import Shape, checked_shape, dense, layout_of, named_order, order_like
+from clarray._quantization import QuantizedDType
 from clarray._routines import ufuncs
 from clarray._routines.registry import implements
+from clarray._routines.sharing import import_
 from clarray._runtime.device import Device, as_device
 
 __all__ = [
@@ -41,7 +43,7 @@ __all__ = [
 DeviceLike = Device | str | None
 
 
-@implements(np.array)
+@implements(np.array, takes_quantized=True)
 def array(
     object: Any,
     dtype: Any = None,
@@ -64,7 +66,10 @@ def array(
         if copy is False and result is not object:
             raise ValueError("a copy is needed to change the dtype, order or device")
     elif copy is False:
-        raise ValueError("host data is always copied to the device, so copy=False can't be met")
+        result = import_(object, device=_device(device, like))
+        result = array(result, dtype, copy=False, order=order)
+    elif isinstance(dtype, QuantizedDType):
+        result = array(object, FLOAT32, order=order, device=device, like=like).astype(dtype)
     else:
         data = object if isinstance(object, np.ndarray) else np.asarray(object, dtype)
         place = _device(device, _first_leaf(object) if like is None else like)
@@ -72,7 +77,7 @@ def array(
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-@implements(np.asarray, np.asanyarray)
+@implements(np.asarray, np.asanyarray, takes_quantized=True)
 def asarray(
     a: Any,
     dtype: Any = None,
@@ -82,24 +87,24 @@ def asarray(
     copy: bool | None = None,
     like: Any = None,
 ) -> ClArray:
-    """A ClArray with a copy of host data. A ClArray comes back as itself."""
+    """A ClArray with a copy of host data, or an import if `copy=False`. A ClArray stays as is."""
     is_unchanged = dtype is None and order is None and device is None and not copy
     if is_unchanged and type(a) is ClArray and not a.is_scalar:
         return a
     return array(a, dtype, copy=copy, order=order, device=device, like=like)
 
 
-@implements(np.ascontiguousarray)
+@implements(np.ascontiguousarray, takes_quantized=True)
 def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> ClArray:
     return array(a, dtype, copy=None, order="C", ndmin=1, like=like)
 
 
-@implements(np.asfortranarray)
+@implements(np.asfortranarray, takes_quantized=True)
 def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> ClArray:
     return array(a, dtype, copy=None, order="F", ndmin=1, like=like)
 
 
-@implements(np.copy)
+@implements(np.copy, takes_quantized=True)
 def copy(a: Any, order: str = "K", subok: bool = False) -> ClArray:
     return array(a, order=order)
 
@@ -108,9 +113,9 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> ClArray:
 def empty(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
-    extents = _checked_shape(shape)
+    extents = checked_shape(shape)
     axes = named_order(checked_order(order, "C", "CF"), len(extents))
-    return _unwritten(_device(device, like), dense(checked(dtype), extents, axes))
+    return _unwritten(_device(device, like), dtype, extents, axes)
 
 
 @implements(np.full)
@@ -143,7 +148,7 @@ def ones(
     return _filled(empty(shape, dtype, order, device=device, like=like), 1)
 
 
-@implements(np.empty_like)
+@implements(np.empty_like, takes_quantized=True)
 def empty_like(
     prototype: Any,
     /,
@@ -156,17 +161,18 @@ def empty_like(
 ) -> ClArray:
     is_ours = isinstance(prototype, ClArray)
     model = prototype.handle.layout if is_ours else layout_of(np.asarray(prototype))
-    extents = model.shape if shape is None else _checked_shape(shape)
+    extents = model.shape if shape is None else checked_shape(shape)
     order = checked_order(order)
     if order == "A":
         order = "F" if model.is_contiguous("F") and not model.is_contiguous("C") else "C"
     is_alike = len(extents) == len(model.shape)
     axes = order_like(model, order) if is_alike else named_order(order, len(extents))
-    layout = dense(checked(model.dtype if dtype is None else dtype), extents, axes)
-    return _unwritten(_device(device, prototype), layout)
+    if dtype is None:
+        dtype = prototype.dtype if is_ours else model.dtype
+    return _unwritten(_device(device, prototype), dtype, extents, axes)
 
 
-@implements(np.full_like)
+@implements(np.full_like, takes_quantized=True)
 def full_like(
     a: Any,
     fill_value: Any,
@@ -180,7 +186,7 @@ def full_like(
     return _filled(empty_like(a, dtype, order, subok, shape, device=device), fill_value)
 
 
-@implements(np.zeros_like)
+@implements(np.zeros_like, takes_quantized=True)
 def zeros_like(
     a: Any,
     dtype: Any = None,
@@ -193,7 +199,7 @@ def zeros_like(
     return full_like(a, 0, dtype, order, subok, shape, device=device)
 
 
-@implements(np.ones_like)
+@implements(np.ones_like, takes_quantized=True)
 def ones_like(
     a: Any,
     dtype: Any = None,
@@ -305,14 +311,18 @@ def linspace(
     return (values, asarray(spacing, device=place)[()]) if retstep else values
 
 
-def _unwritten(device: Device, layout: Layout) -> ClArray:
+def _unwritten(device: Device, dtype: Any, shape: Shape, order: Shape) -> ClArray:
+    if isinstance(dtype, QuantizedDType):
+        return QuantizedArray.over(_unwritten(device, dtype.storage, shape, order), dtype)
+    layout = dense(checked(dtype), shape, order)
     if layout.nbytes > sys.maxsize:
         raise ValueError(f"an array of shape {layout.shape} is too big to address")
     return ClArray._wrap(primitives.empty(device, layout))
 
 
 def _filled(result: ClArray, value: Any) -> ClArray:
-    if not isinstance(value, ClArray) and not np.ndim(value):
+    result.handle.move_to_host_if_blank()
+    if not (isinstance(value, ClArray) or result.is_quantized or np.ndim(value)):
         converted = np.empty((), result.dtype)
         np.copyto(converted, value, casting="unsafe")
         value = converted[()]
@@ -332,16 +342,3 @@ def _first_leaf(value: Any) -> Any:
 
 def _host_number(value: Any) -> Any:
     return value.to_numpy()[()] if isinstance(value, ClArray) else value
-
-
-def _checked_shape(shape: Any) -> Shape:
-    is_sequence = isinstance(shape, Iterable) and getattr(shape, "ndim", 1) > 0
-    given = list(shape) if is_sequence else [shape]
-    if bool in map(type, given):
-        raise TypeError("a shape is made of integers, not booleans")
-    extents = tuple(map(operator.index, given))
-    if min(extents, default=0) < 0:
-        raise ValueError("negative dimensions are not allowed")
-    if len(extents) > 64:
-        raise ValueError(f"an array has at most 64 dimensions, not {len(extents)}")
-    return extents

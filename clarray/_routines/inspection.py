@@ -22,52 +22,52 @@ __all__ = [
 ]
 
 
-@implements(np.shape)
+@implements(np.shape, takes_quantized=True)
 def shape(a: Any) -> tuple[int, ...]:
     return tuple(np.shape(_outline(a)))
 
 
-@implements(np.ndim)
+@implements(np.ndim, takes_quantized=True)
 def ndim(a: Any) -> int:
     return np.ndim(_outline(a))
 
 
-@implements(np.size)
+@implements(np.size, takes_quantized=True)
 def size(a: Any, axis: Any = None) -> int:
     return np.size(_outline(a), axis)
 
 
-@implements(np.result_type)
+@implements(np.result_type, takes_quantized=True)
 def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
     return np.result_type(*map(_outline, arrays_and_dtypes))
 
 
-@implements(np.can_cast)
+@implements(np.can_cast, takes_quantized=True)
 def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     return np.can_cast(_outline(from_), to, casting)
 
 
-@implements(np.iscomplexobj)
+@implements(np.iscomplexobj, takes_quantized=True)
 def iscomplexobj(x: Any) -> bool:
     return np.iscomplexobj(_outline(x))
 
 
-@implements(np.isrealobj)
+@implements(np.isrealobj, takes_quantized=True)
 def isrealobj(x: Any) -> bool:
     return np.isrealobj(_outline(x))
 
 
-@implements(np.isscalar)
+@implements(np.isscalar, takes_quantized=True)
 def isscalar(element: Any) -> bool:
     return element.is_scalar if isinstance(element, ClArray) else np.isscalar(element)
 
 
-@implements(np.may_share_memory)
+@implements(np.may_share_memory, takes_quantized=True)
 def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
     return np.may_share_memory(*_placed(a, b), max_work)
 
 
-@implements(np.shares_memory)
+@implements(np.shares_memory, takes_quantized=True)
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
     first, second = _placed(a, b)
     try:
@@ -81,7 +81,9 @@ def _outline(value: Any) -> Any:
     """A host array with a ClArray's shape and dtype, but not its contents."""
     if not isinstance(value, ClArray):
         return value
-    return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+    return np.broadcast_to(
+        np.zeros((), np.float32 if value.is_quantized else value.dtype), value.shape
+    )
 
 
 def _placed(a: Any, b: Any) -> tuple[Any, Any]:
@@ -91,6 +93,15 @@ def _placed(a: Any, b: Any) -> tuple[Any, Any]:
     storages = [x.handle.storage if isinstance(x, ClArray) else None for x in (a, b)]
     if storages[0] is storages[1] is not None:
         return stand_in(a.handle.layout, a.itemsize), stand_in(b.handle.layout, b.itemsize)
+    if storages[0] and storages[1] and storages[0].aliases(storages[1]):
+        layouts = [x.handle.layout for x in (a, b)]
+        first, second = (
+            stand_in(
+                layout._replace(offset=layout.offset + storage.place[1]), layout.dtype.itemsize
+            )
+            for layout, storage in zip(layouts, (storages[0], storages[1]))
+        )
+        return first, second
     return _on_host(a), _on_host(b)
 
 
@@ -100,5 +111,6 @@ def _on_host(value: Any) -> Any:
     storage = value.handle.storage
     if storage is None:
         return value.handle.host
-    is_visible = storage.is_exposed and value.device.shares_memory
-    return np.asarray(value, copy=False) if is_visible else np.empty(0)
+    if not (storage.exposures and storage.is_on_host):
+        return np.empty(0)
+    return value.handle.layout.over(storage.memory())

@@ -8,18 +8,26 @@ from typing import Any, TypeVar
 import numpy as np
 
 from clarray._core.array import run_in_numpy
+from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.shell import ROUTINES, NoKernel
 from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
 
 
-def implements(*functions: Callable[..., Any]) -> Callable[[Routine], Routine]:
-    """Declare a routine to be these NumPy functions. It may leave a call to them by `NoKernel`."""
+def implements(
+    *functions: Callable[..., Any], takes_quantized: bool = False
+) -> Callable[[Routine], Routine]:
+    """Declare a routine to be these NumPy functions. It may leave a call to them by `NoKernel`.
+
+    Unless it `takes_quantized` arrays as they are, it gets their values.
+    """
 
     def register(routine: Routine) -> Routine:
         @functools.wraps(routine)
         def with_fallback(*args: Any, **kwargs: Any) -> Any:
+            if not takes_quantized and has_quantized((*args, *kwargs.values())):
+                return call_on_values(with_fallback, args, kwargs)
             try:
                 return routine(*args, **kwargs)
             except NoKernel:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from clarray._runtime import drivers
+from clarray._runtime import descriptors, drivers, host_memory
 from clarray._runtime.queue import Queue
 from clarray._runtime.settings import Settings
 from clarray._target import Target
@@ -27,8 +27,11 @@ opened: list[Device] = []
 class Device:
     """An OpenCL device. In `with device:` it is the default for new arrays."""
 
-    def __init__(self, cl_device: cl.Device, settings: Settings) -> None:
+    def __init__(
+        self, cl_device: cl.Device, settings: Settings, context: cl.Context | None = None
+    ) -> None:
         self.cl_device = cl_device
+        self.extensions = frozenset(cl_device.extensions.split())
         self.name: str = cl_device.name.strip()
         self.platform: str = cl_device.platform.name.strip()
         self.kind = drivers.kind_of(cl_device)
@@ -39,6 +42,9 @@ class Device:
         self.lock = threading.RLock()
         self.tape: Any = None
         """The engine's record of work not yet run."""
+        self.has_outside_memory = False
+        """Whether it has ever had a storage that is exposed or protected."""
+        self._context = context
         self._queue: Queue | None = None
 
     @property
@@ -46,7 +52,7 @@ class Device:
         if self._queue is None:
             with self.lock:
                 if self._queue is None:
-                    self._queue = Queue(self.cl_device, not self.target.is_gpu)
+                    self._queue = Queue(self.cl_device, not self.target.is_gpu, self._context)
                     opened.append(self)
         return self._queue
 
@@ -54,6 +60,11 @@ class Device:
     def shares_memory(self) -> bool:
         """Whether arrays on this device lie in host memory."""
         return self.queue.shares_memory
+
+    @property
+    def import_sources(self) -> tuple[str, ...]:
+        """The kinds of memory that `clarray.import_` can share with this device."""
+        return host_memory.sources(self) + descriptors.sources(self) + ("cl_mem",)
 
     def matches(self, wanted: str) -> bool:
         """Whether `wanted` is this device's kind, or part of its name or its platform's."""
@@ -89,15 +100,32 @@ def default_device() -> Device:
     return entered[-1] if entered else _chosen()
 
 
-def as_device(device: Device | str | None) -> Device:
-    """The device that a `device` argument means: itself, one matching a name, or the default."""
+def device_of_context(context: cl.Context, member: cl.Device | None = None) -> Device:
+    """The device whose arrays live in this pyopencl context, opened if there is none yet."""
+    with _discovery:
+        for device in opened:
+            if device.queue.context == context and member in (None, device.cl_device):
+                return device
+        device = Device(member or context.devices[0], Settings.from_environment(), context)
+        device.queue  # noqa: B018 (opens it, so that the next call finds it)
+        return device
+
+
+def as_device(device: Any) -> Device:
+    """What a `device` argument means: a Device, a name, a pyopencl context or queue, or None."""
     if device is None:
         return default_device()
     if isinstance(device, str):
         return _best_match(device)
-    if not isinstance(device, Device):
-        raise TypeError(f"device must be a clarray.Device or a name, not {device!r}")
-    return device
+    if isinstance(device, Device):
+        return device
+    import pyopencl as cl
+
+    if isinstance(device, cl.Context):
+        return device_of_context(device)
+    if isinstance(device, cl.CommandQueue):
+        return device_of_context(device.context, device.device)
+    raise TypeError(f"device must be a clarray.Device, a name or a pyopencl context: {device!r}")
 
 
 @cache

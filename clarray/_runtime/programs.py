@@ -24,12 +24,12 @@ _CHECKSUM_BYTES = 32
 class Programs:
     """The kernels of one device. Callers hold the device's lock."""
 
-    def __init__(self, context: cl.Context) -> None:
+    def __init__(self, context: cl.Context, device: cl.Device) -> None:
         import platformdirs
         import pyopencl as cl
 
         self._context = context
-        self._device = device = context.devices[0]
+        self._device = device
         self._options = ["-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -40,17 +40,21 @@ class Programs:
         self.kernel = lru_cache(_KERNELS_IN_MEMORY)(self._kernel)
 
     def _kernel(self, source: str) -> cl.Kernel:
-        """The one kernel that `source` defines."""
+        kernel = self.load(source)
+        counters.kernels_built += 1
+        return kernel
+
+    def load(self, source: str) -> cl.Kernel:
+        """The one kernel that `source` defines, from the disk cache or the compiler."""
         import pyopencl as cl
 
         name = hashlib.sha256(f"{self._identity} {self._options} {source}".encode()).hexdigest()
         path = self._folder / name
-        program = self._load(path) if self._uses_disk else None
+        program = self._read(path) if self._uses_disk else None
         if program is None:
             program = self._build(cl.Program(self._context, source))
             if self._uses_disk:
-                self._save(path, program.binaries[0])
-        counters.kernels_built += 1
+                self._save(path, program.binaries[program.devices.index(self._device)])
         kernel: cl.Kernel = program.all_kernels()[0]
         return kernel
 
@@ -59,10 +63,10 @@ class Programs:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # Drivers log successes too.
-            program.build(self._options, cache_dir=False)  # type: ignore[arg-type]
+            program.build(self._options, [self._device], cache_dir=False)  # type: ignore[arg-type]
         return program
 
-    def _load(self, path: Path) -> cl.Program | None:
+    def _read(self, path: Path) -> cl.Program | None:
         import pyopencl as cl
 
         with contextlib.suppress(OSError, cl.Error):

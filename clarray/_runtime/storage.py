@@ -2,16 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from clarray._dtypes import NDArray
+from clarray._layout import address, bytes_at
+from clarray._runtime import transfers
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device
 from clarray._runtime.pool import Block
 
+if TYPE_CHECKING:
+    from clarray._runtime.device import Device
+
 UNUSED = -1
+HOST = "host"
+"""The address space of host memory."""
+
+
+class MemoryImportError(ValueError):
+    """The memory can't be shared with the device. An import never falls back to a copy."""
+
+
+class ProtectedMemoryError(RuntimeError):
+    """Protected data would have reached the host, or memory that is not protected."""
+
+
+class Fence(NamedTuple):
+    """Hands memory over from its other user to clarray, and back once the queue is idle."""
+
+    begin: Callable[[], object]
+    end: Callable[[], object] = lambda: None
 
 
 def nobody() -> None:
@@ -21,34 +44,74 @@ def nobody() -> None:
 class Storage:
     """Gets memory only when something must be written. Its methods know nothing of the tape."""
 
-    __slots__ = (
-        "block",
-        "device",
-        "failure",
-        "is_exposed",
-        "is_stale",
-        "nbytes",
-        "owner",
-        "slot",
-        "staged",
-    )
+    # One is made for every operation, so all that can be is a default.
+    block: Block | None = None
+    staged: NDArray | None = None
+    """Contents that go to the device with the first kernel that reads them."""
+    owner: Callable[[], object] = staticmethod(nobody)
+    """A weak reference to the handle that all its views keep alive."""
+    slot = UNUSED
+    """Its number on the tape, while recorded work reads or writes it."""
+    is_stale = False
+    """Whether recorded work writes it."""
+    failure: BaseException | None = None
+    """Why the work that should have written it did not run."""
+    exposures = 0
+    """How many ways there are to see it from outside. If any, its block stays, and is current."""
+    place: tuple[Hashable, int] = (None, 0)
+    """Once exposed: an address space and its start there, to tell whether two storages alias."""
+    fences: tuple[Fence, ...] = ()
+    is_imported = False
+    is_protected = False
 
     def __init__(self, device: Device, nbytes: int) -> None:
         self.device = device
         self.nbytes = nbytes
-        self.block: Block | None = None
-        self.staged: NDArray | None = None
-        """Contents that go to the device with the first kernel that reads them."""
-        self.owner: Callable[[], object] = nobody
-        """A weak reference to the handle that all its views keep alive."""
-        self.slot = UNUSED
-        """Its number on the tape, while recorded work reads or writes it."""
-        self.is_stale = False
-        """Whether recorded work writes it."""
-        self.is_exposed = False
-        """Whether code outside clarray can see the block, which then must stay and be current."""
-        self.failure: BaseException | None = None
-        """Why the work that should have written it did not run."""
+
+    @classmethod
+    def imported(
+        cls, device: Device, block: Block, nbytes: int, place: tuple[Hashable, int], *fences: Fence
+    ) -> Storage:
+        storage = cls(device, nbytes)
+        storage.block, storage.place, storage.fences = block, place, fences
+        storage.exposures, storage.is_imported, device.has_outside_memory = 1, True, True
+        return storage
+
+    def expose(self) -> Block:
+        block = self.allocated()
+        if not self.is_imported:
+            on_host = block.memory is not None
+            self.place = (HOST, address(block.memory)) if on_host else (block.buffer.int_ptr, 0)  # type: ignore[arg-type]
+        block.is_lent = self.device.has_outside_memory = True
+        self.exposures += 1
+        return block
+
+    def conceal(self) -> None:
+        self.exposures -= 1
+
+    def aliases(self, other: Storage) -> bool:
+        """Whether two different storages are exposed over some of the same memory."""
+        (space, start), (other_space, other_start) = self.place, other.place
+        return (
+            self is not other
+            and self.exposures > 0 < other.exposures
+            and space == other_space
+            and start < other_start + other.nbytes
+            and other_start < start + self.nbytes
+        )
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether nothing has been written to it, or is about to be."""
+        has_contents = self.block is not None or self.staged is not None or self.is_stale
+        return not has_contents and self.failure is None
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether the host can work on its bytes where they are."""
+        if self.block is None:
+            return self.device.shares_memory
+        return self.block.memory is not None
 
     def allocated(self) -> Block:
         if self.failure is not None:
@@ -59,36 +122,61 @@ class Storage:
                 if self.block is None:
                     queue = self.device.queue
                     block = queue.pool.allocate(self.nbytes)
-                    if self.staged is not None:
+                    if self.staged is not None and self.nbytes:
                         queue.write(block, 0, self.staged)
                         counters.bytes_to_device += self.nbytes
                     self.block, self.staged = block, None
         return self.block
 
-    def memory(self) -> NDArray:
-        """The bytes themselves, on a device that shares memory, once no kernel is using them."""
-        block = self.allocated()
-        self.device.queue.wait()
-        return np.asarray(block)
+    def check_host_access(self) -> None:
+        if self.is_protected:
+            raise ProtectedMemoryError("the host may not read or write a protected array")
 
-    def download(self, start: int, stop: int) -> NDArray:
-        """A copy of a range of bytes."""
+    def memory(self) -> NDArray:
+        """The bytes themselves, if `is_on_host`, once no kernel is using them."""
+        self.check_host_access()
         block = self.allocated()
-        data = np.empty(stop - start, np.uint8)
-        if self.device.shares_memory:
+        assert block.memory is not None
+        for fence in self.fences:
+            fence.begin()
+        self.device.queue.wait()
+        return bytes_at(address(block.memory), self.nbytes, block, block.memory.flags.writeable)
+
+    def download(self, start: int, stop: int, into: NDArray | None = None) -> NDArray:
+        """A copy of a range of bytes."""
+        self.check_host_access()
+        block = self.allocated()
+        data = np.empty(stop - start, np.uint8) if into is None else into
+        if self.is_on_host:
             data[:] = self.memory()[start:stop]
-        elif stop > start:
-            with self.device.lock:
-                event = self.device.queue.read(block, start, data)
-            event.wait()
+        elif data.size:
+            with fenced([self]):
+                transfers.download(self.device, block, start, data)
         counters.bytes_to_host += data.size
         return data
 
     def upload(self, start: int, data: NDArray) -> None:
         """Overwrite a range with contiguous bytes."""
+        self.check_host_access()
         block = self.allocated()
-        if data.size:
-            with self.device.lock:
-                self.device.queue.write(block, start, data)
-            self.device.queue.wait()
+        if self.is_on_host:
+            self.memory()[start : start + data.size] = data
+        elif data.size:
+            with fenced([self]):
+                transfers.upload(self.device, block, start, data)
         counters.bytes_to_device += data.size
+
+
+@contextlib.contextmanager
+def fenced(storages: Iterable[Storage]) -> Iterator[None]:
+    """Brackets queued work on these storages, and waits for it."""
+    with contextlib.ExitStack() as stack:
+        devices = set()
+        for storage in storages:
+            devices.add(storage.device)
+            for fence in storage.fences:
+                fence.begin()
+                stack.callback(fence.end)
+        for device in devices:
+            stack.callback(device.queue.wait)
+        yield

@@ -1,0 +1,140 @@
+"""Converting tensors between the layouts that inference runtimes use, and to OpenCL images.
+
+| Layout | Shape, with D = ceil(C / 4) |
+|---|---|
+| NHWC | (B, H, W, C); ranks 1, 2 and 3 are B, BC and BWC |
+| NCHW | (B, C, H, W); ranks 1, 2 and 3 are B, BC and BCW |
+| PHWC4 | (B, D, H, W, 4) |
+| DHWC4 | (D, H, W, B, 4) |
+| HDWC4 | (H, D, W, B, 4) |
+"""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+from clarray._core import packing
+from clarray._core.array import ClArray
+from clarray._core.copies import Copy
+from clarray._layout import Shape
+from clarray._quantization import QuantizedDType
+from clarray._routines.creation import asarray, empty
+from clarray._runtime import images
+from clarray._runtime.device import Device
+
+__all__ = ["IMAGE_STORAGES", "LAYOUTS", "Image", "convert", "from_image", "to_image"]
+
+LAYOUTS = tuple(packing.AXES)
+# For each storage: the kind of image, its texels' layout, and the axes in each of its extents.
+_STORAGES = {
+    "image_buffer": ("IMAGE1D_BUFFER", "DHWC4", ("DHWB",)),
+    "texture_2d": ("IMAGE2D", "HDWC4", ("WB", "HD")),
+    "single_texture_2d": ("IMAGE2D", "HDWC4", ("WB", "H")),
+    "texture_array": ("IMAGE2D_ARRAY", "DHWC4", ("WB", "H", "D")),
+    "texture_3d": ("IMAGE3D", "DHWC4", ("WB", "H", "D")),
+}
+IMAGE_STORAGES = tuple(_STORAGES)
+
+
+def convert(
+    x: Any, source: str, target: str, dtype: Any = None, *, channels: int | None = None
+) -> ClArray:
+    """A new array with x, which is in layout `source`, in layout `target`, cast as by `astype`.
+
+    A packed tensor does not tell how many of its last four channels are spare, so to unpack one
+    give `channels`.
+    """
+    array = asarray(x)
+    sizes = packing.extents(array.shape, source)
+    if channels is not None:
+        is_possible = -(-channels // packing.LANES) == sizes["D"] and packing.is_packed(source)
+        if channels != sizes["C"] and not is_possible:
+            raise ValueError(f"{source} shape {array.shape} does not have {channels} channels")
+        sizes["C"] = channels
+    shape = packing.shape_in(target, sizes, min(array.ndim, 4))
+    if dtype is None:
+        dtype = _carried_over(array, source, target, len(shape))
+    result = empty(shape, dtype, device=array.device)
+    Copy.casting(array, result, (source, target)).run()
+    return result
+
+
+@dataclass(frozen=True)
+class Image:
+    """A tensor in an OpenCL image. `cl_image` is the pyopencl Image, to use in your own kernels."""
+
+    cl_image: Any
+    storage: str
+    shape: Shape
+    """Of the tensor, as NHWC."""
+    dtype: Any
+    device: Device
+
+
+def to_image(x: Any, storage: str, dtype: Any = None, *, layout: str = "NHWC") -> Image:
+    """Put a tensor that is in an unpacked `layout` into a new image, cast to `dtype`."""
+    if storage not in _STORAGES:
+        raise ValueError(f"storage must be one of {', '.join(_STORAGES)}, not {storage!r}")
+    array = asarray(x)
+    sizes = packing.extents(array.shape, layout)
+    shape = packing.shape_in("NHWC", sizes, min(array.ndim, 4))
+    if dtype is None:
+        dtype = _carried_over(array, layout, "HDWC4", 5)
+    texels, extents = _texels(storage, shape, dtype, array.device)
+    kind, packed, _ = _STORAGES[storage]
+    cl_image = images.create(array.device, kind, extents, texels.shape[-1], texels.handle.dtype)
+    if texels.shape[-1] == packing.LANES:
+        Copy.casting(array, texels, (layout, packed)).run()
+    else:
+        Copy.casting(array, _as_nhwc(texels), (layout, "NHWC")).run()
+    images.copy(texels.handle.settled(), cl_image, extents, to_image=True)
+    return Image(cl_image, storage, shape, texels.dtype, array.device)
+
+
+def from_image(image: Image, dtype: Any = None, *, layout: str = "NHWC") -> ClArray:
+    """The tensor in an image, as a new array in `layout`, cast to `dtype`."""
+    texels, extents = _texels(image.storage, image.shape, image.dtype, image.device)
+    assert texels.handle.storage is not None
+    images.copy(texels.handle.storage, image.cl_image, extents, to_image=False)
+    sizes = packing.extents(image.shape, "NHWC")
+    shape = packing.shape_in(layout, sizes, len(image.shape))
+    result = empty(shape, dtype or image.dtype, device=image.device)
+    if texels.shape[-1] == packing.LANES:
+        Copy.casting(texels, result, (_STORAGES[image.storage][1], layout)).run()
+    else:
+        Copy.casting(_as_nhwc(texels), result, ("NHWC", layout)).run()
+    return result
+
+
+def _texels(storage: str, shape: Shape, dtype: Any, device: Device) -> tuple[ClArray, Shape]:
+    """A blank array that is laid out as the image's texels are, and the image's extents."""
+    _, layout, extents = _STORAGES[storage]
+    sizes = packing.extents(shape, "NHWC")
+    if storage == "single_texture_2d":
+        if sizes["C"] > packing.LANES:
+            raise ValueError(f"a single texture holds at most 4 channels, not {sizes['C']}")
+        sizes["4"] = packing.LANES if sizes["C"] == 3 else sizes["C"]  # No device has RGB texels.
+    texels = empty(packing.shape_in(layout, sizes), dtype, device=device)
+    assert texels.handle.storage is not None
+    texels.handle.storage.allocated()  # A small array would otherwise move to the host.
+    return texels, tuple(prod(sizes[axis] for axis in axes) for axes in extents)
+
+
+def _as_nhwc(texels: ClArray) -> ClArray:
+    """Texels of one or two channels have no spare lanes, and only one slice."""
+    return texels[:, 0].transpose(2, 0, 1, 3)
+
+
+def _carried_over(array: ClArray, source: str, target: str, rank: int) -> Any:
+    """The array's own dtype, with per-channel scales moved to their axis in the new layout."""
+    dtype: Any = array.dtype
+    if not isinstance(dtype, QuantizedDType) or dtype.axis is None:
+        return dtype
+    axis = packing.axes_of(source, array.ndim)[dtype.axis]
+    axes = packing.axes_of(target, rank)
+    if axis not in axes:
+        raise ValueError(
+            f"converting {source} to {target} splits the channel axis of a {dtype.name} array: "
+            "give another dtype, or convert its codes"
+        )
+    return replace(dtype, axis=axes.index(axis))
