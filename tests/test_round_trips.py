@@ -76,6 +76,35 @@ def test_kernels_copy_between_any_strides(kernel_device, dtype):
     assert_same(pixels, data.reshape(70, 3, 44).transpose(0, 2, 1))
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+def test_blocks_are_transposed_beside_other_operands(kernel_device, dtype):
+    a, b = sample((3, 45, 70), dtype), sample((3, 70, 45), dtype, 1)
+    x, y = clarray.asarray(a), clarray.asarray(b)
+    with only_kernels():
+        x += y.transpose(0, 2, 1) * y[0, :1].T
+    assert_same(x, a + b.transpose(0, 2, 1) * b[0, :1].T)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "c8"])
+@pytest.mark.parametrize("fields", [2, 4, 6])
+def test_records_are_transposed_and_reversed_whole(kernel_device, dtype, fields):
+    data = sample((35, 40, fields), dtype)
+    x = clarray.asarray(data)
+    with only_kernels():
+        transposed, backwards = x.transpose(1, 0, 2).copy(), clarray.empty_like(x)
+        backwards[:, ::-1] = x
+    assert_same(transposed, data.transpose(1, 0, 2))
+    assert_same(backwards, data[:, ::-1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+def test_a_result_large_enough_to_bypass_the_cache(kernel_device, dtype):
+    data = np.arange(4_200_005).astype(dtype)
+    with only_kernels():
+        result = clarray.asarray(data)[1:] + 1
+    assert_same(result, data[1:] + 1)
+
+
 def test_a_misaligned_dtype_view_reads_and_writes(device):
     data = sample(4 * 40_000 + 1, "u1")
     x = clarray.asarray(data)

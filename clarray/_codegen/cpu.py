@@ -8,12 +8,13 @@ needs loads lane by lane.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import prod
 
 from clarray import _ops as ops
 from clarray._codegen.dialect import scalar_type
-from clarray._codegen.index import Index
-from clarray._codegen.nest import Nest, Value
+from clarray._codegen.index import Index, Var, Wrap
+from clarray._codegen.nest import Kind, Nest, Value
 from clarray._codegen.tiling import Tiling, arrange, ceil_div, transposes
 from clarray._codegen.writer import (
     MAX_LITERAL_STRIDE,
@@ -29,7 +30,7 @@ from clarray._target import Target
 # Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.
 _TILE = 1 << 13
 # A transposed operand's cache lines must last until the next rows have used them.
-_TRANSPOSED_TILE = 64
+_TRANSPOSED_TILE = 16
 # Longer rows are reduced in parts, to share them among cores and to keep sums accurate.
 _LONGEST_ROW = 1 << 16
 # Lanes that run down columns leave the rest of each row for the next tile to find in the cache.
@@ -39,6 +40,13 @@ _LONGEST_COLUMN = 256
 _ITEMS_PER_CORE = 16
 # Cycles to combine the lanes of a reduction.
 _COMBINE_COST = 20
+# A result this large would not be in the cache when it is next read.
+_STREAMED_BYTES = 1 << 24
+_STREAM = """#if defined(__x86_64__) || defined(__SPIR__) || defined(__SPIRV__)
+#define STREAM(vector, pointer) __builtin_nontemporal_store(vector, pointer)
+#else
+#define STREAM(vector, pointer) *(pointer) = vector
+#endif"""
 
 
 class CpuWriter(Writer):
@@ -48,9 +56,12 @@ class CpuWriter(Writer):
         self.lane = tiling.lane
         self.is_narrow = self.lane.extent < self.width
         self.tile_extents = {
-            self.var(var): ceil_div(var.extent, self.width) if var == self.lane else var.extent
+            self.var(var): ceil_div(var.extent, self.width)
+            if var in (self.lane, tiling.across)
+            else var.extent
             for var in tiling.tile_variables
         }
+        self._blocks: dict[Value, str] = {}
         self.tiles = prod(self.tile_extents.values())
         self.tiles_per_item = ceil_div(self.tiles, target.compute_units * _ITEMS_PER_CORE)
 
@@ -64,6 +75,10 @@ class CpuWriter(Writer):
         tiling = arrange(nest, target.lanes, _COMBINE_COST)
         if not nest.inner:
             if transposes(nest, tiling):
+                across = tiling.outer[-1]
+                is_wide = min(across.extent, tiling.column.extent) >= target.lanes
+                if is_wide and any(_runs_across(v, tiling.column, across) for v in nest.values):
+                    tiling = replace(tiling, across=across)
                 return tiling.parted(_TRANSPOSED_TILE, target.lanes, part_is_fastest=False)
             return tiling.parted(_TILE, target.lanes)
         if not nest.is_splittable:
@@ -89,7 +104,10 @@ class CpuWriter(Writer):
         last = self.let_index(f"min({first} + {share}, {self.arguments.size('tiles', self.tiles)})")
         with self.block(f"for (long tile = {first}; tile < {last}; tile++)"):
             lane = self.var(self.lane)
-            extents = {"vector" if n == lane else n: e for n, e in self.tile_extents.items()}
+            renamed = {lane: "vector"}
+            if self.tiling.across:
+                renamed[self.var(self.tiling.across)] = "band"
+            extents = {renamed.get(name, name): count for name, count in self.tile_extents.items()}
             self.unflatten("tile", extents)
             if "vector" in extents:
                 self._place_vector(f"vector * {self.width}")
@@ -100,11 +118,45 @@ class CpuWriter(Writer):
         if self.lane == self.tiling.column:
             with self.block(f"for (long next = {start}; next < {stop}; next += {self.width})"):
                 self._place_vector("next")
-                yield
+                with self._each_row_of_band():
+                    yield
         else:
             name = self.var(self.tiling.column)
             with self.block(f"for (long {name} = {start}; {name} < {stop}; {name}++)"):
                 yield
+
+    @contextmanager
+    def _each_row_of_band(self) -> Iterator[None]:
+        """Operands that run across the lanes are loaded as square blocks, and transposed."""
+        across, width = self.tiling.across, self.width
+        if across is None:
+            yield
+            return
+        name = self.var(across)
+        first = self.let_index(f"min(band * {width}, {self.extent(across)} - {width})")
+        for value in self.nest.values:
+            if _runs_across(value, self.lane, across):
+                pointer = self.pointer(value.source, value.dtype)
+                places = ({across: first, self.lane: self._lane_at(n)} for n in range(width))
+                starts = (f"{pointer} + {self.address(value.source, value.at, p)}" for p in places)
+                rows = [self.let(value.dtype, self._vector_at(value.dtype, s)) for s in starts]
+                block = self._blocks[value] = self.fresh()
+                items = ", ".join(self._transposed(rows, value.dtype))
+                self.line(f"const {self.dialect.type(value.dtype)} {block}[] = {{{items}}};")
+        with self.block(f"for (long row = band * {width} - {first}; row < {width}; row++)"):
+            self.line(f"const long {name} = {first} + row;")
+            yield
+
+    def _transposed(self, rows: list[str], dtype: DType) -> list[str]:
+        """Riffling the two halves together, once for each bit of the width, transposes a square."""
+        half = self.width // 2
+        for _ in range(half.bit_length()):
+            pairs, rows = zip(rows[:half], rows[half:]), []
+            for pair in pairs:
+                for lanes in (range(half), range(half, self.width)):
+                    picks = ", ".join(component(row, lane) for lane in lanes for row in pair)
+                    rows.append(self.let(dtype, f"({self.dialect.type(dtype)})({picks})"))
+        return rows
 
     def _place_vector(self, wanted: str) -> None:
         name = self.var(self.lane)
@@ -117,6 +169,8 @@ class CpuWriter(Writer):
             self.line(f"const long skip = {wanted} - {name};")
 
     def load(self, value: Value) -> Names:
+        if value in self._blocks:
+            return [self.let(value.dtype, f"{self._blocks[value]}[row]")]
         buffer, at, dtype = value.source, value.at, value.dtype
         pointer, first = self.pointer(buffer, dtype), self.address(buffer, at)
         if self.lane not in at.variables:
@@ -196,16 +250,36 @@ class CpuWriter(Writer):
         width, fields = self.width, [self.names[value][0] for value in values]
         start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
         stride = at.stride_along(self.lane)
+        streams = self._should_stream(record)
         if stride == 1:
-            self.line(f"{self._vector_at(dtype, start)} = {fields[0]};")
+            self._put(dtype, start, fields[0], streams)
             return
         items = [component(field, lane) for lane in range(width) for field in fields]
-        lowest = 0 if stride > 0 else 1 - width
+        lowest = min(0, stride * (width - 1))
         if stride < 0:
-            items.reverse()
+            items = [component(field, lane) for lane in reversed(range(width)) for field in fields]
         for first in range(0, len(items), width):
             vector = f"({self.dialect.type(dtype)})({', '.join(items[first : first + width])})"
-            self.line(f"{self._vector_at(dtype, f'{start} + {lowest + first}')} = {vector};")
+            self._put(dtype, f"{start} + {lowest + first}", vector, streams)
+
+    def _should_stream(self, record: Record) -> bool:
+        """Whether to bypass the cache, which saves reading each line before overwriting it."""
+        buffer, at, dtype, _ = record
+        least, greatest = at.bounds
+        others = [factor for atom, factor in at.terms if atom != self.lane]
+        return (
+            (greatest - least) * dtype.itemsize >= _STREAMED_BYTES
+            and buffer not in self.nest.overwritten
+            and at.coefficient(self.lane) > 0
+            and all(number % self.width == 0 for number in (at.constant, *others))
+        )
+
+    def _put(self, dtype: DType, start: str, vector: str, streams: bool) -> None:
+        if streams:
+            self.dialect.definitions["STREAM"] = _STREAM
+            self.line(f"STREAM(({vector}), (__global {self.dialect.type(dtype)} *)({start}));")
+        else:
+            self.line(f"{self._vector_at(dtype, start)} = {vector};")
 
     def _store_by_lane(self, records: list[Record], first: str, last: str) -> None:
         assignments = []
@@ -274,3 +348,14 @@ class CpuWriter(Writer):
             f"typedef {vector} __attribute__((aligned({dtype.itemsize}))) any_{vector};"
         )
         return f"*(__global any_{vector} *)({start})"
+
+
+def _runs_across(value: Value, lane: Var, across: Var) -> bool:
+    """Whether it is a load that jumps from lane to lane, but is contiguous along `across`."""
+    at = value.at
+    return (
+        value.kind is Kind.LOAD
+        and at.coefficient(across) == 1
+        and abs(at.coefficient(lane)) > MAX_LITERAL_STRIDE
+        and not any(isinstance(atom, Wrap) for atom, _ in at.terms)
+    )

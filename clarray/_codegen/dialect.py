@@ -142,7 +142,7 @@ def _literal(dtype: DType, number: Any) -> str:
         return str(whole) if abs(whole) < 2**31 else f"{whole % 2**64:#x}ul"
     if math.isnan(number):
         return "NAN"
-    if math.isinf(number):
+    if abs(number) > float(np.finfo(dtype).max):
         return "INFINITY" if number > 0 else "-INFINITY"
     return repr(float(dtype.type(number))) + ("f" if dtype == FLOAT32 else "")
 

@@ -36,6 +36,7 @@ _CACHED_ELEMENTS = 1 << 21
 _INT_LIMIT = 1 << 30
 # The most 32-bit words in a reduction's state: a complex128 and a position.
 _STATE_WORDS = 6
+_VECTOR_BYTES = 16
 
 
 class GpuWriter(Writer):
@@ -50,10 +51,11 @@ class GpuWriter(Writer):
         )
         self.column, self.copies = tiling.column, tiling.copies
         self.cooperates = bool(nest.reductions) and tiling.team > 1
+        self._accesses = set(nest.accesses())
         self.is_packed = self._should_pack()
         self.positions: list[str] = []
         """The column of each of the step's elements."""
-        self._vectors: dict[object, str] = {}
+        self._vectors: dict[str, str] = {}
 
     @staticmethod
     def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
@@ -104,6 +106,11 @@ class GpuWriter(Writer):
         moving = [access for access in self.nest.accesses() if self.column in access.at.variables]
         loads = [access for access in moving if not access.is_store]
         stores = [access for access in moving if access.is_store]
+        if all(
+            self._record_width(each) * each.dtype.itemsize >= 8 > each.dtype.itemsize
+            for each in stores or moving
+        ):
+            return False  # Each record is a vector already, and neighbours' records adjoin.
         # Unaligned loads still hit the cache. That pays if the items are too small to move singly.
         has_small_items = all(access.dtype.itemsize <= 2 for access in moving)
         loads_allow = has_small_items or 2 * sum(map(self._is_aligned, loads)) >= len(loads)
@@ -184,21 +191,39 @@ class GpuWriter(Writer):
 
     def load(self, value: Value) -> Names:
         buffer, at, dtype = value.source, value.at, value.dtype
-        if not (self.is_packed and self._is_aligned(Access(buffer, at, dtype, False))):
-            pointer = self.pointer(buffer, dtype)
-            addresses = [self.address(buffer, at, moved) for moved in self._moves(at)]
-            return [self.let(dtype, f"{pointer}[{address}]") for address in addresses]
-        field = self.field_of(buffer, at)
-        record = Index(at.constant - field, at.terms)
-        names = []
-        for copy in range(self.copies):
-            number, position = divmod(field + copy * at.coefficient(self.column), self.copies)
-            key = (buffer, dtype, record, number)
-            if key not in self._vectors:
-                source = self._vector_at(buffer, record, dtype, number)
-                self._vectors[key] = self.declare(self._vector_type(dtype), source)
-            names.append(self.let(dtype, component(self._vectors[key], position)))
-        return names
+        access, moves = Access(buffer, at, dtype, False), self._moves(at)
+        if self.is_packed and self._is_aligned(access):
+            field, stride = self.field_of(buffer, at), at.coefficient(self.column)
+            items = [field + copy * stride for copy in range(self.copies)]
+            return [self._pick(access, {}, field, item, self.copies) for item in items]
+        if (width := self._record_width(access)) > 1:
+            field = at.constant % width
+            return [self._pick(access, moved, field, field, width) for moved in moves]
+        pointer = self.pointer(buffer, dtype)
+        return [self.let(dtype, f"{pointer}[{self.address(buffer, at, moved)}]") for moved in moves]
+
+    def _pick(
+        self, access: Access, moved: dict[Var, str], field: int, item: int, width: int
+    ) -> str:
+        """An item, counted from the start of the access's record, out of a vector loaded once."""
+        buffer, at, dtype, _ = access
+        start = self.address(buffer, Index(at.constant - field, at.terms), moved)
+        source = self._vector_at(buffer, start, dtype, width, item // width)
+        if source not in self._vectors:
+            self._vectors[source] = self.declare(f"{scalar_type(dtype)}{width}", source)
+        return self.let(dtype, component(self._vectors[source], item % width))
+
+    def _record_width(self, access: Access) -> int:
+        """The length of the aligned vector around an access whose every item is accessed too."""
+        at, width = access.at, _VECTOR_BYTES // access.dtype.itemsize
+        while width > 1:
+            first = at.constant - at.constant % width
+            neighbours = (access._replace(at=Index(first + n, at.terms)) for n in range(width))
+            is_aligned = bool(at.terms) and all(factor % width == 0 for _, factor in at.terms)
+            if is_aligned and self._accesses.issuperset(neighbours):
+                break
+            width //= 2
+        return width
 
     def iota(self, index: Index) -> Names:
         return [self.let(INT64, self.address(-1, index, moved)) for moved in self._moves(index)]
@@ -209,23 +234,30 @@ class GpuWriter(Writer):
             copies = side_by_side([self.names[value] for value in values] + [[""] * len(moves)])
             if self.is_packed and at.coefficient(self.column) == len(values):
                 items = [name for fields in copies for name in fields[:-1]]
-                for number in range(len(values)):
-                    vector = ", ".join(items[number * self.copies :][: self.copies])
-                    target = self._vector_at(buffer, at, dtype, number)
-                    self.line(f"{target} = ({self._vector_type(dtype)})({vector});")
+                self._store_items(buffer, self.address(buffer, at), dtype, items, self.copies)
                 continue
+            width = self._record_width(Access(buffer, at, dtype, True))
+            if at.constant % width or len(values) % width:
+                width = 1
             for copy, (moved, fields) in enumerate(zip(moves, copies)):
-                start = self.address(buffer, at, moved)
                 with self.block(self._if_live(copy) if moved else "if (is_active && member == 0)"):
-                    for field, name in enumerate(fields[:-1]):
-                        self.line(f"{self.pointer(buffer, dtype)}[{start} + {field}] = {name};")
+                    self._store_items(
+                        buffer, self.address(buffer, at, moved), dtype, fields[:-1], width
+                    )
 
-    def _vector_type(self, dtype: DType) -> str:
-        return f"{scalar_type(dtype)}{self.copies}"
+    def _store_items(
+        self, buffer: int, start: str, dtype: DType, items: Sequence[str], width: int
+    ) -> None:
+        vector = scalar_type(dtype) + (str(width) if width > 1 else "")
+        for number in range(len(items) // width):
+            parts = ", ".join(items[number * width :][:width])
+            self.line(
+                f"{self._vector_at(buffer, start, dtype, width, number)} = ({vector})({parts});"
+            )
 
-    def _vector_at(self, buffer: int, at: Index, dtype: DType, number: int) -> str:
-        start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
-        return f"((__global {self._vector_type(dtype)} *)({start}))[{number}]"
+    def _vector_at(self, buffer: int, start: str, dtype: DType, width: int, number: int) -> str:
+        vector = scalar_type(dtype) + (str(width) if width > 1 else "")
+        return f"((__global {vector} *)({self.pointer(buffer, dtype)} + {start}))[{number}]"
 
     def accumulate(self, reduction: Value, kept: Sequence[str], items: Sequence[Names]) -> None:
         for copy, new in enumerate(side_by_side([*items, self.positions])):

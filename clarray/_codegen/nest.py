@@ -119,6 +119,8 @@ class Nest:
     outer: tuple[Var, ...]
     inner: tuple[Var, ...]
     """Empty unless there are reductions."""
+    overwritten: frozenset[int] = frozenset()
+    """The buffers whose memory it also reads."""
 
     @cached_property
     def variables_of(self) -> list[frozenset[Var]]:

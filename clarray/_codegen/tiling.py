@@ -31,6 +31,8 @@ class Tiling:
     column_chunk: int = 1
     column_parts: int = 1
     part_is_fastest: bool = True
+    across: Var | None = None
+    """On a CPU, an outer variable that a tile takes a vector's width of, to transpose blocks."""
     team: int = 1
     """On a GPU, the work-items that share a tile."""
     copies: int = 1
@@ -53,7 +55,10 @@ class Tiling:
         """Slowest first."""
         if not self.is_parted:
             return self.outer
-        return (*self.outer, self.part) if self.part_is_fastest else (self.part, *self.outer)
+        if self.part_is_fastest:
+            return (*self.outer, self.part)
+        # Neighbouring tiles share cache lines if they differ in the fastest outer variable.
+        return (*self.outer[:-1], self.part, *self.outer[-1:])
 
     def parted(self, elements: int, step: int, part_is_fastest: bool = True) -> "Tiling":
         """With parts of about this many elements; a row is cut at multiples of `step`."""

@@ -1,6 +1,7 @@
 """Rewrites of a loop nest that keep its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import permutations, product
 from math import prod
 
@@ -71,7 +72,11 @@ def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tupl
             second.stores[store._replace(value=moved[store.value])] = None
     total = second.finish(nest.outer, [part])
     total = _substitute(total, [{part: of(counter)}], nest.outer, [counter])
-    return first.finish(nest.outer, nest.inner), total, nbytes
+    return (
+        replace(first.finish(nest.outer, nest.inner), overwritten=nest.overwritten),
+        total,
+        nbytes,
+    )
 
 
 def _mergeable(nest: Nest) -> tuple[Var, Var] | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,7 @@ Names: TypeAlias = list[str]
 _SUM_BLOCK = 32
 # Strides up to this are written into the source, where the compiler can use them.
 MAX_LITERAL_STRIDE = 4
+_POINTER_BYTES = 8
 
 
 class Record(NamedTuple):
@@ -38,12 +39,11 @@ class Record(NamedTuple):
 
 
 class Writer(ABC):
-    pointer_bytes: ClassVar[int] = 8
-
     def __init__(
         self, nest: Nest, tiling: Tiling, target: Target, width: int, index_dtype: DType
     ) -> None:
-        self.nest = replace(nest, inner=(*tiling.rows, tiling.column))
+        across = [tiling.across] if tiling.across else []
+        self.nest = replace(nest, inner=(*tiling.rows, tiling.column, *across))
         self.tiling = tiling
         self.target = target
         self.dialect = Dialect(width)
@@ -210,12 +210,16 @@ class Writer(ABC):
 
     def _store(self, stores: list[Store]) -> None:
         records: list[Record] = []
-        for buffer, at, value in sorted(stores, key=lambda store: store[:1] + store.at[:1]):
+        for buffer, at, value in sorted(
+            stores, key=lambda store: (store.buffer, store.at.constant)
+        ):
             dtype = self.nest.values[value].dtype
             if records:
                 last = records[-1]
                 follows = at == Index(last.at.constant + len(last.values), last.at.terms)
-                has_room = len(last.values) < at.stride_along(self.tiling.lane) <= MAX_RECORD
+                has_room = len(last.values) < min(
+                    abs(at.stride_along(self.tiling.lane)), MAX_RECORD
+                )
                 if (buffer, dtype) == (last.buffer, last.dtype) and follows and has_room:
                     last.values.append(value)
                     continue
@@ -226,7 +230,7 @@ class Writer(ABC):
     def _assemble(self) -> Kernel:
         items, group = self.launch_shape()
         struct, sizes, scalars, padding, length = self.arguments.layout()
-        in_buffer = length + len(self._buffers) * self.pointer_bytes > self.target.parameter_bytes
+        in_buffer = length + len(self._buffers) * _POINTER_BYTES > self.target.parameter_bytes
         parameters = [f"__global uchar *{name}" for name in self._buffers.values()]
         parameters.append("__global const Args *all_args" if in_buffer else "const Args args")
         lines = [

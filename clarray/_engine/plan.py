@@ -10,7 +10,6 @@ from clarray._codegen.generate import generate
 from clarray._codegen.nest import Nest
 from clarray._engine.fusion import fuse
 from clarray._engine.graph import Graph, Slot
-from clarray._engine.group import Group
 from clarray._engine.lowering import lower
 from clarray._engine.step import Instruction
 from clarray._target import Target
@@ -42,42 +41,45 @@ def plan(
     about = [Slot(*slot) for slot in slots]
     graph = Graph(instructions, about)
     sizes = [buffer.nbytes for buffer in graph.buffers]
-    work: list[tuple[Kernel, Group, Nest | None]] = []
-    for group in fuse(graph, target):
-        nest = lower(group)
-        kernels = list(generate(nest, target, sizes))
-        work += [(kernel, group, nest if len(kernels) == 1 else None) for kernel in kernels]
-
     alive = [(n, graph.latest[n]) for n, slot in enumerate(about) if slot.is_alive]
     kept = {version.buffer.number for _, version in alive}
     kept.update(n for n, slot in enumerate(about) if slot.is_exposed)
-    last_use = {buffer: n for n, (kernel, *_) in enumerate(work) for buffer in kernel.buffers}
-    launches = []
-    for n, (kernel, group, whole_nest) in enumerate(work):
-        ending = tuple(b for b in kernel.buffers if last_use[b] == n and b not in kept)
-        outputs = {node.buffer.number for node in group.outputs}
-        writes = tuple(b for b in kernel.buffers if b in outputs or b >= len(graph.buffers))
+    groups = fuse(graph, target)
+    nests = [lower(group) for group in groups]
+    last_use = {access.buffer: n for n, nest in enumerate(nests) for access in nest.accesses()}
+
+    launches: list[Launch] = []
+    for n, (group, nest) in enumerate(zip(groups, nests)):
+        read = dict.fromkeys(access.buffer for access in nest.accesses() if not access.is_store)
+        outputs = [node.buffer.number for node in group.outputs]
+        dying = [b for b in read if last_use[b] == n and b not in kept and b not in outputs]
         fresh = [node.buffer.number for node in group.outputs if node.is_whole]
-        takeovers = _takeovers(whole_nest, fresh, ending, sizes) if whole_nest else {}
-        launches.append(Launch(kernel, writes, takeovers, ending))
+        takeovers = _takeovers(nest, fresh, dying, sizes)
+        nest.overwritten = frozenset((*takeovers, *read))
+        kernels = list(generate(nest, target, sizes))
+        for position, kernel in enumerate(kernels):
+            later = {buffer for each in kernels[position + 1 :] for buffer in each.buffers}
+            # Scratch buffers are the group's own, so they are not in `last_use`.
+            writes = tuple(b for b in kernel.buffers if b in outputs or b not in last_use)
+            ending = (b for b in kernel.buffers if last_use.get(b, n) == n and b not in later)
+            releases = tuple(buffer for buffer in ending if buffer not in kept)
+            launches.append(
+                Launch(kernel, writes, takeovers if len(kernels) == 1 else {}, releases)
+            )
     results = tuple((n, version.buffer.number) for n, version in alive if version.time >= 0)
     return Plan(tuple(launches), tuple(sizes), results)
 
 
-def _takeovers(
-    nest: Nest, fresh: list[int], ending: tuple[int, ...], sizes: list[int]
-) -> dict[int, int]:
+def _takeovers(nest: Nest, fresh: list[int], dying: list[int], sizes: list[int]) -> dict[int, int]:
     """A result may overwrite a dying input of which each step reads just what it then writes."""
     touched: dict[int, set[object]] = {}
     for access in nest.accesses():
         touched.setdefault(access.buffer, set()).add((access.at, access.dtype.itemsize))
-    written = {store.buffer for store in nest.stores}
-    dying = [buffer for buffer in ending if buffer not in written]
-    takeovers = {}
+    takeovers: dict[int, int] = {}
     for buffer in fresh:
         for donor in dying:
-            if sizes[donor] == sizes[buffer] and touched[donor] <= touched[buffer]:
+            is_free = donor not in takeovers.values()
+            if is_free and sizes[donor] == sizes[buffer] and touched[donor] <= touched[buffer]:
                 takeovers[buffer] = donor
-                dying.remove(donor)
                 break
     return takeovers

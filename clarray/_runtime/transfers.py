@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,26 +28,21 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 22
 _WORKERS = min(os.cpu_count() or 1, 12)
+# Transfers kept in the queue, so that the bus never waits for Python.
+_AHEAD = 2
+_STAGES = _WORKERS + 2 * _AHEAD
 
 
 def upload(device: Device, block: Block, start: int, data: NDArray) -> None:
-    def through(stage: NDArray, first: int) -> None:
-        np.copyto(stage, data[first : first + stage.size])
-        start_upload(device, block, start + first, stage).wait()
-
     if _is_worth_staging(device, data):
-        _staging(device).run(data.size, through)
+        _staging(device).upload(block, start, data)
     else:
         start_upload(device, block, start, data).wait()
 
 
 def download(device: Device, block: Block, start: int, into: NDArray) -> None:
-    def through(stage: NDArray, first: int) -> None:
-        start_download(device, block, start + first, stage).wait()
-        np.copyto(into[first : first + stage.size], stage)
-
     if _is_worth_staging(device, into):
-        _staging(device).run(into.size, through)
+        _staging(device).download(block, start, into)
     else:
         start_download(device, block, start, into).wait()
 
@@ -65,23 +62,54 @@ def _is_worth_staging(device: Device, data: NDArray) -> bool:
 
 
 class _Staging:
-    """A pinned buffer for each of a few threads."""
+    """A ring of pinned buffers. Threads fill or empty them; only the caller talks to the driver."""
 
     def __init__(self, device: Device) -> None:
+        self._device = device
         self._lock = threading.Lock()
-        self._pinned = host_memory.pinned_allocation(device, _WORKERS * _CHUNK)
+        self._threads = ThreadPoolExecutor(_WORKERS, "clarray-transfer")
+        self._pinned = host_memory.pinned_allocation(device, _STAGES * _CHUNK)
 
-    def run(self, nbytes: int, move: Callable[[NDArray, int], None]) -> None:
-        """Call `move(stage, first byte)` for every chunk."""
-        memory, firsts = self._pinned.memory, iter(range(0, nbytes, _CHUNK))
-        assert memory is not None
+    def upload(self, block: Block, start: int, data: NDArray) -> None:
+        with self._ring(data) as (chunks, copies, events):
+            for n in range(len(chunks)):
+                if n >= _AHEAD:
+                    events[n - _AHEAD].wait()  # Frees its stage for a later chunk.
+                for part, stage in chunks[len(copies) : n + _STAGES - _AHEAD]:
+                    copies.append(self._threads.submit(np.copyto, stage, part))
+                copies[n].result()
+                events.append(start_upload(self._device, block, start + n * _CHUNK, chunks[n][1]))
+                self._device.queue.submit()
 
-        def work(stage: NDArray) -> None:
-            for first in firsts:
-                move(stage[: nbytes - first], first)
+    def download(self, block: Block, start: int, into: NDArray) -> None:
+        with self._ring(into) as (chunks, copies, events):
+            for n, (part, stage) in enumerate(chunks):
+                for m in range(len(events), min(n + 1 + _AHEAD, len(chunks))):
+                    if m >= _STAGES:
+                        copies[m - _STAGES].result()  # Frees its stage.
+                    events.append(
+                        start_download(self._device, block, start + m * _CHUNK, chunks[m][1])
+                    )
+                events[n].wait()
+                copies.append(self._threads.submit(np.copyto, part, stage))
 
-        with self._lock, ThreadPoolExecutor(_WORKERS) as threads:
-            list(threads.map(work, memory.reshape(_WORKERS, _CHUNK)))
+    @contextmanager
+    def _ring(
+        self, data: NDArray
+    ) -> Iterator[tuple[list[tuple[NDArray, NDArray]], list[Future[None]], list[cl.Event]]]:
+        """Each chunk of `data` with its stage, and lists for the work that ends with the block."""
+        assert self._pinned.memory is not None
+        stages = cycle(self._pinned.memory.reshape(_STAGES, _CHUNK))
+        parts = [data[first : first + _CHUNK] for first in range(0, data.size, _CHUNK)]
+        copies: list[Future[None]] = []
+        events: list[cl.Event] = []
+        with self._lock:
+            try:
+                yield [(part, next(stages)[: part.size]) for part in parts], copies, events
+            finally:
+                for copy in copies:
+                    copy.result()
+                self._device.queue.wait()
 
 
 _staging = cache(_Staging)
