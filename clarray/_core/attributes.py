@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from clarray._core import elementwise, fallback, primitives, views
-from clarray._core.shell import Shell
+from clarray._core import fallback, primitives, views
+from clarray._core.shell import Shell, handle_of
 from clarray._dtypes import NDArray
 
 _FLAG_NAMES = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED", "WRITEBACKIFCOPY")
@@ -74,6 +74,8 @@ class Flags:
         handle, base = self._array.handle, self._array.base
         if allowed and base is not None and not base.handle.writeable:
             raise ValueError("cannot set WRITEABLE flag to True of a view of a read-only array")
+        if allowed and handle.storage is not None and handle.storage.is_read_only:
+            raise ValueError("cannot set WRITEABLE flag to True of an array over read-only memory")
         handle.writeable = bool(allowed)
         if allowed and handle.host is not None:
             handle.host.flags.writeable = True
@@ -116,9 +118,9 @@ class Flat:
     def __next__(self) -> Shell:
         if self.index >= len(self):
             raise StopIteration
-        element, _ = views.indexed(self.base.handle, self.coords)
+        element: Shell = self.base[self.coords]  # type: ignore[index]
         self.index += 1
-        return self.base._wrap_result(elementwise.copy(element))
+        return element
 
     @property
     def coords(self) -> tuple[int, ...]:
@@ -128,14 +130,15 @@ class Flat:
         return tuple(map(int, np.unravel_index(self.index, shape)))
 
     def copy(self) -> Shell:
-        return self.base._wrap(views.reshaped(self.base.handle, -1, copy=True))
+        return self.base._wrap(views.reshaped(handle_of(self.base), -1, copy=True))
 
     __eq__, __ne__ = _comparison("__eq__"), _comparison("__ne__")
     __lt__, __le__ = _comparison("__lt__"), _comparison("__le__")
     __gt__, __ge__ = _comparison("__gt__"), _comparison("__ge__")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        return primitives.to_numpy(self.base.handle).ravel().astype(dtype or self.base.handle.dtype)
+        values = primitives.to_numpy(handle_of(self.base)).ravel()
+        return values.astype(dtype or values.dtype, copy=False)
 
     def __getitem__(self, key: Any) -> Any:
         return fallback.run(type(self.base), "flat", lambda a, k: a.flat[k], (self.base, key), {})

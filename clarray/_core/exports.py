@@ -2,7 +2,9 @@
 
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
 
 from clarray._core import host
 from clarray._core.handle import Handle
@@ -33,16 +35,34 @@ def shared(handle: Handle) -> NDArray:
 
 @contextmanager
 def mapped(handle: Handle) -> Iterator[NDArray]:
-    mirror = host.Mirror([handle], [handle])
-    storage = handle.storage
-    is_direct = storage is not None and storage.is_on_host
-    if storage is not None and is_direct:
-        storage.expose()
-    array = mirror.array(handle).view()
-    try:
+    """An ndarray over the tensor, or over a copy whose changes are written back at the end."""
+    array = host.Mirror([handle]).array(handle).view()
+    with ExitStack() as at_end:
+        if handle.storage is not None and handle.storage.is_on_host:
+            at_end.callback(handle.expose().conceal)
+        elif handle.writeable and handle.storage is not None:
+            # A handle of its own stays with this memory if the tensor is rebound meanwhile.
+            target = Handle(handle.device, None, handle.storage, handle.layout, handle.root)
+            at_end.callback(_write_changes, target, array, array.copy("K"))
+        elif handle.writeable:
+            at_end.callback(_write_changes_if_moved, handle, array, array.copy("K"))
+        at_end.callback(
+            array.setflags, write=False
+        )  # A later write could be lost, so it must fail.
         yield array
-    finally:
-        array.flags.writeable = False  # A later write could be lost, so it must fail.
+
+
+def _write_changes(target: Handle, array: NDArray, original: NDArray) -> None:
+    """Only the elements that changed: others may have been written on the device meanwhile."""
+    bits = np.dtype(f"u{array.itemsize}" if array.itemsize <= 8 else "V16")
+    changed = array.view(bits) != original.view(bits)
+    if changed.any():
+        mirror = host.Mirror([], [target])
+        np.copyto(mirror.array(target), array, where=changed)
         mirror.write_back()
-        if storage is not None and is_direct:
-            storage.conceal()
+
+
+def _write_changes_if_moved(target: Handle, array: NDArray, original: NDArray) -> None:
+    """A small tensor leaves the host when something asks for its buffer."""
+    if target.host is None:
+        _write_changes(target, array, original)

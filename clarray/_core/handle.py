@@ -111,7 +111,9 @@ class Handle:
     def expose(self) -> Storage:
         """Prepare the storage to be seen from outside clarray, until its `conceal` is called."""
         with self.device.lock:
-            if self.host is not None:
+            if self.storage is not None:
+                self.storage.check_host_access()  # Whoever has its buffer can read it.
+            else:
                 self.root._move_to_device()
             storage = self.settled(for_writing=True)
             storage.expose()
@@ -153,6 +155,10 @@ class Handle:
 
     # A tensor that is blank, imported or on the host may change its memory. Its views go with it.
 
+    @property
+    def follows_views(self) -> bool:
+        return self._views is not None
+
     def following_views(self) -> Handle:
         if self._views is None:
             self._views = []
@@ -168,6 +174,17 @@ class Handle:
 
     def live_views(self) -> list[Handle]:
         return [view for reference in self._views or () if (view := reference()) is not None]
+
+    def become_root(self) -> None:
+        """Take the place of a parent of which this is the whole, in another shape."""
+        old = self.parent
+        if old is not None and old._views is not None:
+            views = [old, *(view for view in old.live_views() if view is not self)]
+            self.parent, self._views, old._views = None, list(map(weakref.ref, views)), None
+            for view in views:
+                view.parent = self
+            if self.storage is not None:
+                self.storage.owner = weakref.ref(self)
 
     def rebind(self, storage: Storage, layouts: dict[Handle, Layout]) -> None:
         """Put this tensor and its views into another storage. Recorded work keeps the old one."""

@@ -20,6 +20,9 @@ from clarray._runtime.storage import UNUSED, Storage
 # kernel that uses them. After this many in a row the program has plainly moved on to small work.
 _MAX_SMALL_STEPS = 32
 
+REFUSALS = (IndexError, OverflowError, TypeError, ValueError)
+"""What NumPy raises instead of writing."""
+
 
 def upload(device: Device, array: NDArray, dtype: Any = None, order: str = "K") -> Handle:
     """A tensor with a copy of a host array."""
@@ -94,7 +97,11 @@ def run(
     mirror = Mirror([x for x in operands if type(x) is Handle], [out] if out else [])
     arrays = [mirror.array(x) if type(x) is Handle else x for x in operands]
     if out is not None:
-        function(*arrays, out=mirror.array(out), **options)
+        try:
+            function(*arrays, out=mirror.array(out), **options)
+        except REFUSALS:
+            mirror.restore_blanks()
+            raise
         mirror.write_back()
         return (out,)
     results = function(*arrays, **options)
@@ -113,6 +120,9 @@ class _Window:
     original: NDArray | None = None
     """Set where `memory` is a copy that may need writing back."""
 
+    def is_base_of(self, array: NDArray) -> bool:
+        return self.memory is not None and array.base is self.memory.base
+
 
 class Mirror:
     """ndarrays for a set of tensors, which overlap exactly as the tensors do."""
@@ -120,9 +130,13 @@ class Mirror:
     def __init__(self, read: Iterable[Handle], written: Iterable[Handle] = ()) -> None:
         self._windows: dict[Storage, _Window] = {}
         self._host_handles: list[Handle] = []
-        for handles, may_write in ((read, False), (written, True)):
-            for handle in handles:
-                self._include(handle, may_write and handle.writeable)
+        self._blanks: dict[Handle, int] = {}
+        uses = [(handle, False) for handle in read] + [(x, x.writeable) for x in written]
+        for handle, _ in uses:  # Before any blank one is given memory.
+            if handle.storage is not None:
+                handle.storage.check_host_access()
+        for handle, may_write in uses:
+            self._include(handle, may_write)
         for window in self._windows.values():
             window.handle.settled(window.is_writable)
         for storage, window in self._windows.items():
@@ -133,8 +147,8 @@ class Mirror:
                 window.original = window.memory.copy() if window.is_writable else None
 
     def _include(self, handle: Handle, may_write: bool) -> None:
-        if handle.storage is not None:
-            handle.storage.check_host_access()
+        if handle.storage is not None and handle.storage.is_blank and handle.root.follows_views:
+            self._blanks[handle.root] = handle.storage.nbytes
             handle.root.move_to_host_if_blank()
         if handle.storage is None:
             self._host_handles.append(handle)
@@ -168,12 +182,20 @@ class Mirror:
         for handle in self._host_handles:
             if np.may_share_memory(array, handle.root.host):
                 return handle.root.host_view(array)
-        for window in self._windows.values():
+        # Imports may overlap, so it has to lie wholly inside; its own base is the best guess.
+        for window in sorted(self._windows.values(), key=lambda w: not w.is_base_of(array)):
             assert window.memory is not None
-            if np.may_share_memory(array, window.memory):
-                layout: Layout = layout_of(array, address(window.memory) - window.start)
+            layout: Layout = layout_of(array, address(window.memory) - window.start)
+            start, stop = layout.span
+            if array.size and window.start <= start and stop <= window.stop:
                 return window.handle.root.device_view(layout, array.flags.writeable)
         return None
+
+    def restore_blanks(self) -> None:
+        """After a refused write, take back the memory that blank tensors were given for it."""
+        for root, nbytes in self._blanks.items():
+            layouts = {handle: handle.layout for handle in (root, *root.live_views())}
+            root.rebind(Storage(root.device, nbytes), layouts)
 
     def write_back(self) -> None:
         for storage, window in self._windows.items():

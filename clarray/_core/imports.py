@@ -13,7 +13,7 @@ from clarray._layout import Layout, Shape, address, dense, layout_of
 from clarray._runtime import descriptors, host_memory, interop
 from clarray._runtime.device import Device, default_device
 from clarray._runtime.pool import Block
-from clarray._runtime.storage import HOST, MemoryImportError, Storage
+from clarray._runtime.storage import MemoryImportError, Storage
 
 _SOURCES = ("host", "shared_empty", "cl_mem", *descriptors.KINDS)
 
@@ -26,7 +26,7 @@ class Request(NamedTuple):
     strides: Shape | None = None
     offset: int = 0
     size: int | None = None
-    """How many bytes an opaque descriptor holds."""
+    """How many of a descriptor's bytes to import."""
     queue: Any = None
 
 
@@ -34,13 +34,12 @@ class _Region(NamedTuple):
     storage: Storage
     layout: Layout
     """How the memory describes itself. Raw memory is a run of bytes."""
-    is_writable: bool
 
 
 def import_(memory: Any, source: str | None, device: Device | None, request: Request) -> Handle:
     region = _open(memory, source, device, request)
-    layout = _layout_in(region.layout, request)
-    handle = Handle(region.storage.device, None, writeable=region.is_writable).following_views()
+    layout, is_writable = _layout_in(region.layout, request), not region.storage.is_read_only
+    handle = Handle(region.storage.device, None, writeable=is_writable).following_views()
     handle.rebind(region.storage, {handle: layout})
     return handle
 
@@ -69,18 +68,23 @@ def bind(handle: Handle, memory: Any, source: str | None, request: Request) -> N
     layouts = {handle: new}
     for view in views:
         layouts[view] = view.layout._replace(offset=view.offset - old.offset + new.offset)
-        was_writable = view.writeable or (not handle.writeable and view.layout.is_injective)
-        view.writeable = region.is_writable and was_writable
-    handle.writeable = region.is_writable
+    for each in layouts:
+        # One that was read-only for a reason other than its memory stays so.
+        may_write = each.writeable or (storage.is_read_only and each.layout.is_injective)
+        each.writeable = may_write and not region.storage.is_read_only
     handle.rebind(region.storage, layouts)
 
 
 def _open(memory: Any, source: str | None, device: Device | None, request: Request) -> _Region:
     if source is not None and source not in _SOURCES:
         raise ValueError(f"source must be one of {', '.join(_SOURCES)}, not {source!r}")
+    if request.size is not None and source not in descriptors.KINDS:
+        raise ValueError("size is only for a file descriptor: give a shape instead")
     if source == "cl_mem" or (source is None and interop.is_opencl_memory(memory)):
-        storage, layout, is_writable = interop.import_buffer(memory, device, request.queue)
-        return _Region(storage, layout or _bytes(storage.nbytes), is_writable)
+        storage, layout = interop.import_buffer(memory, device, request.queue)
+        return _Region(storage, layout or _bytes(storage.nbytes))
+    if request.queue is not None:
+        raise ValueError("queue is only for an OpenCL buffer: to choose a context, give device")
     device = device or default_device()
     if source in descriptors.KINDS:
         return _open_descriptor(memory, source, device, request)
@@ -98,14 +102,19 @@ def _as_ndarray(memory: Any) -> NDArray:
     try:
         # The view keeps a buffer from being resized or closed under the kernels.
         return np.asarray(memoryview(getattr(memory, "buf", memory)))  # SharedMemory has `buf`.
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, BufferError, NotImplementedError) as error:
+        advice = "use from_dlpack()" if hasattr(memory, "__dlpack__") else "asarray() copies data"
         raise MemoryImportError(
-            f"a {type(memory).__name__} has no memory to share ({error}): asarray() copies data"
+            f"a {type(memory).__name__} has no memory to share ({error}): {advice}"
         ) from None
 
 
 def _open_host(memory: Any, device: Device) -> _Region:
     array = _as_ndarray(memory)
+    if not array.size:  # There is nothing to share, and no buffer may be empty.
+        with device.lock:
+            block = device.queue.pool.allocate(0)
+        return _Region(Storage.imported(device, block, 0, array.flags.writeable), layout_of(array))
     start, stop = host_memory.extent_of(array)
     _check_size(device, stop - start)
     allocation = host_memory.wrap(device, array, memory)
@@ -116,8 +125,9 @@ def _open_host(memory: Any, device: Device) -> _Region:
         )
     assert allocation.memory is not None
     origin = address(allocation.memory)
-    storage = Storage.imported(device, Block(allocation), max(stop - origin, 0), (HOST, origin))
-    return _Region(storage, layout_of(array, origin), array.flags.writeable)
+    storage = Storage.imported(device, Block(allocation), stop - origin, array.flags.writeable)
+    storage.place_in_file = host_memory.file_locator(array, origin)
+    return _Region(storage, layout_of(array, origin))
 
 
 def _open_descriptor(memory: Any, kind: str, device: Device, request: Request) -> _Region:
@@ -130,12 +140,10 @@ def _open_descriptor(memory: Any, kind: str, device: Device, request: Request) -
         descriptor = operator.index(memory.fileno() if hasattr(memory, "fileno") else memory)
     except (TypeError, ValueError, OSError) as error:
         raise MemoryImportError(f"{memory!r} is not an open file descriptor: {error}") from None
-    nbytes = descriptors.size_of(descriptor, kind) or request.size
-    if nbytes is None:
-        raise MemoryImportError("an opaque descriptor does not tell its size: give size= in bytes")
+    wanted = None if request.size is None else operator.index(request.size)
+    nbytes = descriptors.size_of(descriptor, kind, wanted)
     _check_size(device, nbytes)
-    storage, is_writable = descriptors.import_descriptor(device, descriptor, kind, nbytes)
-    return _Region(storage, _bytes(nbytes), is_writable)
+    return _Region(descriptors.import_descriptor(device, descriptor, kind, nbytes), _bytes(nbytes))
 
 
 def _check_size(device: Device, nbytes: int) -> None:

@@ -66,18 +66,19 @@ class Tape:
     def _admit(self, out: Storage, sources: Sequence[Any]) -> bool:
         """Apply the rules for protected and aliased memory, and say if the host sees any here."""
         read = [source for source in sources if type(source) is Storage]
-        if not out.is_protected and any(storage.is_protected for storage in read):
-            if not out.is_blank:
-                raise ProtectedMemoryError("protected data can't go into an unprotected array")
-            out.is_protected = True
+        becomes_protected = not out.is_protected and any(storage.is_protected for storage in read)
+        if becomes_protected and not out.is_blank:
+            raise ProtectedMemoryError("protected data can't go into an unprotected array")
         exposed = [storage for storage in (out, *read) if storage.exposures]
         # The planner takes different storages to be different memory.
         if any(
-            storage.aliases(other) and (storage is out or other.is_stale)
+            other.exposures and (storage is out or other.is_stale) and storage.aliases(other)
             for storage in exposed
             for other in self._storages
         ):
             self.flush()
+        if becomes_protected:
+            out.is_protected = True
         return bool(exposed)
 
     @property
@@ -136,9 +137,17 @@ class Tape:
             for launch in planned.launches:
                 with contextlib.suppress(Exception):  # It fails again when its turn comes.
                     queue.programs.kernel(launch.kernel.source)
+            has_started = False
             try:
                 with fenced(exposed) if exposed else contextlib.nullcontext():
+                    has_started = True
                     failure = execute(planned, self.device, storages, self._scalars)
+            except BaseException as error:
+                # If memory was not handed over, nothing ran. Imports keep what their owner wrote.
+                for storage in () if has_started else storages:
+                    if storage.is_stale and not storage.is_imported:
+                        storage.failure = RuntimeError(f"shared memory was not ready: {error!r}")
+                raise
             finally:
                 self._clear()
                 for storage in oversized:

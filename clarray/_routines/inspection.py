@@ -93,15 +93,12 @@ def _placed(a: Any, b: Any) -> tuple[Any, Any]:
     storages = [x.handle.storage if isinstance(x, ClArray) else None for x in (a, b)]
     if storages[0] is storages[1] is not None:
         return stand_in(a.handle.layout, a.itemsize), stand_in(b.handle.layout, b.itemsize)
-    if storages[0] and storages[1] and storages[0].aliases(storages[1]):
-        layouts = [x.handle.layout for x in (a, b)]
-        first, second = (
-            stand_in(
-                layout._replace(offset=layout.offset + storage.place[1]), layout.dtype.itemsize
-            )
-            for layout, storage in zip(layouts, (storages[0], storages[1]))
-        )
-        return first, second
+    distance = storages[0].distance_to(storages[1]) if storages[0] and storages[1] else None
+    if distance is not None:
+        first, second = a.handle.layout, b.handle.layout
+        first = first._replace(offset=first.offset + max(-distance, 0))
+        second = second._replace(offset=second.offset + max(distance, 0))
+        return stand_in(first, a.itemsize), stand_in(second, b.itemsize)
     return _on_host(a), _on_host(b)
 
 

@@ -36,8 +36,9 @@ def import_(
 
     `memory` is an ndarray, any buffer, a SharedMemory, or a pyopencl Buffer or Array. For a number
     or a file, `source` says what it is: "cl_mem", "fd", "dma_buf", "dma_buf_protected" or
-    "opaque_fd", which also needs its `size` in bytes. `shape`, `dtype`, `strides` and `offset`
-    (both in bytes) say how to see raw bytes. Each use of an OpenCL buffer waits for `queue`.
+    "opaque_fd". `size` is how many of a descriptor's bytes to take; an opaque one needs it.
+    `shape`, `dtype`, `strides` and `offset` (both in bytes) say how to see raw bytes. Each use of
+    an OpenCL buffer waits for `queue`.
     """
     is_quantized = isinstance(dtype, QuantizedDType)
     request = imports.Request(
@@ -57,7 +58,7 @@ def can_import(memory: Any, source: str | None = None, **how: Any) -> bool:
     """Whether `import_` would succeed with these arguments."""
     try:
         import_(memory, source, **how)
-    except (RuntimeError, TypeError, ValueError):
+    except Exception:  # Drivers and buffer providers raise types of their own.
         return False
     return True
 

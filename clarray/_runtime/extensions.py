@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # cl_arm_import_memory
 ARM_TYPE, ARM_HOST, ARM_DMA_BUF, ARM_PROTECTED = 0x40B2, 0x40B3, 0x40B4, 0x40B5
 # cl_khr_external_memory
-KHR_OPAQUE_FD, KHR_DMA_BUF = 0x2060, 0x2067
+KHR_OPAQUE_FD, KHR_DMA_BUF, KHR_DEVICE_LIST = 0x2060, 0x2067, 0x2051
 # cl_nv_create_buffer
 _NV_LOCATION_HOST = 1
 
@@ -41,12 +41,21 @@ class DriverError(RuntimeError):
     pass
 
 
+def errors() -> tuple[type[Exception], ...]:
+    """What a driver's refusal raises, here or in pyopencl."""
+    import pyopencl as cl
+
+    return DriverError, cl.Error
+
+
 @cache
 def function(device: Device, name: str) -> Callable[..., Any]:
     import pyopencl as cl
 
     loader = ctypes.CDLL(cl._cl.__file__)
     if not name.endswith(("ARM", "KHR", "NV")):
+        if not hasattr(loader, name):
+            raise DriverError(f"the OpenCL loader has no {name}")
         return PROTOTYPES[name]((name, loader))
     look_up = loader.clGetExtensionFunctionAddressForPlatform
     look_up.restype, look_up.argtypes = c_void_p, [c_void_p, c_char_p]
@@ -65,7 +74,7 @@ def import_arm(
 
 def import_khr(device: Device, flags: int, kind: int, descriptor: int, nbytes: int) -> cl.Buffer:
     """If this succeeds, the driver owns the descriptor."""
-    listed = (c_uint64 * 3)(kind, descriptor, 0)
+    listed = (c_uint64 * 6)(kind, descriptor, KHR_DEVICE_LIST, device.cl_device.int_ptr, 0, 0)
     return _create(device, "clCreateBufferWithProperties", listed, flags, nbytes, None)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
+import os
 import weakref
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from clarray._dtypes import NDArray
 from clarray._layout import address, bytes_at, layout_of
 from clarray._runtime import extensions
 from clarray._runtime.pool import ALIGNMENT, Allocation, access_flags, aligned_bytes, buffer_over
+from clarray._runtime.storage import MemoryImportError, Place
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -31,6 +34,8 @@ class SharedMemory:
 
 
 _shared: weakref.WeakValueDictionary[int, SharedMemory] = weakref.WeakValueDictionary()
+_files: weakref.WeakKeyDictionary[mmap.mmap, dict[int, Place | None]] = weakref.WeakKeyDictionary()
+"""For each mapping, by its address (resizing moves it): where it starts in its file."""
 
 
 def sources(device: Device) -> tuple[str, ...]:
@@ -50,7 +55,9 @@ def wrap(device: Device, array: NDArray, owner: object) -> Allocation | None:
     if (found := find_shared(device, array)) is not None:
         buffer, memory = found.allocation
         assert memory is not None
-        return Allocation(buffer, bytes_at(address(memory), memory.size, found))
+        return Allocation(
+            buffer, bytes_at(address(memory), memory.size, found, array.flags.writeable)
+        )
     wrapper = _wrapper(device)
     if wrapper is None:
         return None
@@ -59,7 +66,40 @@ def wrap(device: Device, array: NDArray, owner: object) -> Allocation | None:
     start, stop = extent_of(array)
     start, stop = start - start % unit, stop + -stop % unit
     memory = bytes_at(start, stop - start, (owner, array), array.flags.writeable)
-    return Allocation(wrapper(device, memory), memory)
+    try:
+        return Allocation(wrapper(device, memory), memory)
+    except extensions.errors() as error:
+        raise MemoryImportError(
+            f"{device} refused this memory ({error}): use copy_in() or asarray()"
+        ) from error
+
+
+def file_locator(array: NDArray, origin: int) -> Callable[[], Place | None] | None:
+    """If the array lies in a mapping, a function that tells where `origin` is in its file."""
+    owner: Any = array
+    while owner is not None and not isinstance(owner, mmap.mmap):
+        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+    return None if owner is None else partial(_place_in_file, owner, origin)
+
+
+def _place_in_file(mapping: mmap.mmap, origin: int) -> Place | None:
+    start, known = address(np.frombuffer(mapping, np.uint8)), _files.setdefault(mapping, {})
+    if start not in known:
+        known[start] = _look_up_mapping(start)
+    found = known[start]
+    return found and (found[0], found[1] + origin - start)
+
+
+def _look_up_mapping(inside: int) -> Place | None:
+    """An mmap object doesn't tell which file it maps, but Linux does."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as lines:
+        for line in lines:
+            addresses, permissions, position, numbers, inode = line.split(None, 5)[:5]
+            start, stop = (int(number, 16) for number in addresses.split(b"-"))
+            if start <= inside < stop and permissions.endswith(b"s") and int(inode):
+                file_system = os.makedev(*(int(number, 16) for number in numbers.split(b":")))
+                return (file_system, int(inode)), int(position, 16) + inside - start
+    return None
 
 
 def allocate_shared(device: Device, nbytes: int) -> NDArray | None:
@@ -124,8 +164,11 @@ def _wrapper(device: Device) -> Wrapper | None:
     if "cl_arm_import_memory_host" in device.extensions:
         candidates.insert(0, _import_arm)
     memory = aligned_bytes(mmap.PAGESIZE, mmap.PAGESIZE)
-    with device.lock:
-        return next((c for c in candidates if device.queue.shares(c(device, memory), memory)), None)
+    for candidate in candidates:
+        with device.lock, contextlib.suppress(*extensions.errors()):
+            if device.queue.shares(candidate(device, memory), memory):
+                return candidate
+    return None
 
 
 @cache
@@ -134,7 +177,9 @@ def _allocator(device: Device) -> Callable[[Device, int], Allocation] | None:
     allocator = (
         _nvidia_allocation if "cl_nv_create_buffer" in device.extensions else pinned_allocation
     )
-    buffer, memory = allocator(device, mmap.PAGESIZE)
-    assert memory is not None
-    with device.lock:
-        return allocator if device.queue.shares(buffer, memory) else None
+    with device.lock, contextlib.suppress(*extensions.errors()):
+        buffer, memory = allocator(device, mmap.PAGESIZE)
+        assert memory is not None
+        if device.queue.shares(buffer, memory):
+            return allocator
+    return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from clarray._layout import Layout, address
@@ -13,6 +12,9 @@ from clarray._runtime.storage import HOST, Fence, MemoryImportError, Storage
 
 if TYPE_CHECKING:
     import pyopencl as cl
+
+# A driver crashes on a bad cl_mem. This catches the likely ones: a descriptor, or a null.
+_LEAST_POINTER = 1 << 16
 
 
 def is_opencl_memory(memory: Any) -> bool:
@@ -25,8 +27,8 @@ def is_opencl_memory(memory: Any) -> bool:
 
 def import_buffer(
     memory: Any, device: Device | None, queue: cl.CommandQueue | None
-) -> tuple[Storage, Layout | None, bool]:
-    """A storage over a Buffer, Array or cl_mem; an Array's layout; and whether it is writable."""
+) -> tuple[Storage, Layout | None]:
+    """A storage over a Buffer, Array or cl_mem, and an Array's layout."""
     import pyopencl as cl
     import pyopencl.array
 
@@ -35,10 +37,18 @@ def import_buffer(
         layout = Layout(memory.dtype, memory.shape, memory.strides, memory.offset)
         buffer, queue = memory.base_data, queue or memory.queue
         fences.append(Fence(memory.finish))
-    elif isinstance(memory, int):
-        buffer = cl.Buffer.from_int_ptr(memory) if memory else None
+        if buffer is None and memory.context is not None:  # It has no elements.
+            buffer = cl.Buffer(memory.context, cl.mem_flags.READ_WRITE, 1)
+    elif isinstance(memory, int) and _LEAST_POINTER <= memory <= sys.maxsize:
+        buffer = cl.Buffer.from_int_ptr(memory)
     if not isinstance(buffer, cl.MemoryObjectHolder) or buffer.type != cl.mem_object_type.BUFFER:
         raise MemoryImportError(f"{buffer!r} is not an OpenCL buffer: copy it into one first")
+    if buffer.flags & cl.mem_flags.WRITE_ONLY:
+        raise MemoryImportError("kernels may not read a WRITE_ONLY buffer: create it READ_WRITE")
+    if queue is not None:
+        if not isinstance(queue, cl.CommandQueue) or queue.context != buffer.context:
+            raise MemoryImportError(f"{queue!r} is not a queue of the buffer's OpenCL context")
+        fences.append(Fence(queue.finish))
     if device is None:
         device = device_of_context(buffer.context, None if queue is None else queue.device)
     elif device.queue.context != buffer.context:
@@ -46,20 +56,14 @@ def import_buffer(
             f"the buffer belongs to another OpenCL context than {device}: "
             "pass that context as the array's `device`"
         )
-    if queue is not None:
-        fences.append(Fence(queue.finish))
-    place = _place_of(buffer)
-    storage = Storage.imported(device, Block(Allocation(buffer, None)), buffer.size, place, *fences)  # type: ignore[arg-type]
-    return storage, layout, not buffer.flags & cl.mem_flags.READ_ONLY
-
-
-def _place_of(buffer: Any) -> tuple[Hashable, int]:
-    import pyopencl as cl
-
+    block, is_writable = Block(Allocation(buffer, None)), not buffer.flags & cl.mem_flags.READ_ONLY  # type: ignore[arg-type]
+    storage = Storage.imported(device, block, buffer.size, is_writable, *fences)
     if buffer.flags & cl.mem_flags.USE_HOST_PTR:
-        return HOST, address(buffer.get_host_array((1,), "u1"))
-    parent = buffer.associated_memobject
-    return (parent.int_ptr, buffer.offset) if parent else (buffer.int_ptr, 0)
+        storage.places += ((HOST, address(buffer.get_host_array((1,), "u1"))),)
+    parent: Any = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    if parent is not None:
+        storage.places += ((parent.int_ptr, buffer.offset),)
+    return storage, layout
 
 
 def export_array(storage: Storage, layout: Layout, queue: cl.CommandQueue | None) -> Any:
@@ -67,13 +71,19 @@ def export_array(storage: Storage, layout: Layout, queue: cl.CommandQueue | None
     import pyopencl.array
 
     queue = queue or storage.device.queue.commands
-    fence = Fence(queue.finish)
-    if fence not in storage.fences:
-        storage.fences += (fence,)
-    buffer = storage.allocated().buffer
-    return pyopencl.array.Array(
-        queue, layout.shape, layout.dtype, strides=layout.strides, data=buffer, offset=layout.offset
+    if not any(getattr(fence.begin, "__self__", None) is queue for fence in storage.fences):
+        storage.fences += (Fence(queue.finish),)
+    block = storage.allocated()
+    array: Any = pyopencl.array.Array(
+        queue,
+        layout.shape,
+        layout.dtype,
+        strides=layout.strides,
+        data=block.buffer,
+        offset=layout.offset,
     )
+    array.clarray_block = block  # Not every kind of buffer keeps its host memory alive.
+    return array
 
 
 def check_context(device: Device, queue: cl.CommandQueue | None) -> None:

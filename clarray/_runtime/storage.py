@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 UNUSED = -1
 HOST = "host"
 """The address space of host memory."""
+Place: TypeAlias = tuple[Hashable, int]
+"""An address space (the host's, a buffer's or a file's) and a position in it."""
 
 
 class MemoryImportError(ValueError):
@@ -58,11 +61,14 @@ class Storage:
     """Why the work that should have written it did not run."""
     exposures = 0
     """How many ways there are to see it from outside. If any, its block stays, and is current."""
-    place: tuple[Hashable, int] = (None, 0)
-    """Once exposed: an address space and its start there, to tell whether two storages alias."""
+    places: tuple[Place, ...] = ()
+    """Once exposed: where it starts in each space that it is known in, to tell what it aliases."""
+    place_in_file: Callable[[], Place | None] | None = None
+    """For a mapping, whose file may be mapped at other addresses too. It may be slow at first."""
     fences: tuple[Fence, ...] = ()
     is_imported = False
     is_protected = False
+    is_read_only = False
 
     def __init__(self, device: Device, nbytes: int) -> None:
         self.device = device
@@ -70,18 +76,20 @@ class Storage:
 
     @classmethod
     def imported(
-        cls, device: Device, block: Block, nbytes: int, place: tuple[Hashable, int], *fences: Fence
+        cls, device: Device, block: Block, nbytes: int, is_writable: bool, *fences: Fence
     ) -> Storage:
         storage = cls(device, nbytes)
-        storage.block, storage.place, storage.fences = block, place, fences
-        storage.exposures, storage.is_imported, device.has_outside_memory = 1, True, True
+        storage.block, storage.fences, storage.is_read_only = block, fences, not is_writable
+        storage.expose()
+        storage.is_imported = True
         return storage
 
     def expose(self) -> Block:
         block = self.allocated()
         if not self.is_imported:
-            on_host = block.memory is not None
-            self.place = (HOST, address(block.memory)) if on_host else (block.buffer.int_ptr, 0)  # type: ignore[arg-type]
+            self.places = ((block.buffer.int_ptr, 0),)
+            if block.memory is not None:
+                self.places += ((HOST, address(block.memory)),)
         block.is_lent = self.device.has_outside_memory = True
         self.exposures += 1
         return block
@@ -91,14 +99,20 @@ class Storage:
 
     def aliases(self, other: Storage) -> bool:
         """Whether two different storages are exposed over some of the same memory."""
-        (space, start), (other_space, other_start) = self.place, other.place
-        return (
-            self is not other
-            and self.exposures > 0 < other.exposures
-            and space == other_space
-            and start < other_start + other.nbytes
-            and other_start < start + self.nbytes
-        )
+        return self.distance_to(other) is not None
+
+    def distance_to(self, other: Storage) -> int | None:
+        """If the two alias, how many bytes after this one's start the other starts."""
+        if self is other or not (self.exposures and other.exposures):
+            return None
+        pairs = list(itertools.product(self.places, other.places))
+        if self.place_in_file and other.place_in_file:
+            first, second = self.place_in_file(), other.place_in_file()
+            pairs += [(first, second)] if first and second else []
+        for (space, start), (other_space, other_start) in pairs:
+            if space == other_space and -other.nbytes < other_start - start < self.nbytes:
+                return other_start - start
+        return None
 
     @property
     def is_blank(self) -> bool:
