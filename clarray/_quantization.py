@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.stride_tricks import as_strided
 
 from clarray._dtypes import DType, NDArray
 
@@ -80,16 +81,18 @@ class QuantizedDType:
         """The dtype of a view, found by taking the same view of every element's scale."""
         if self.axis is None:
             return self
+        # Unlike broadcasting, this keeps the stride of an axis with only one channel.
+        strides = [self._scales.itemsize * (axis == self.axis) for axis in range(len(shape))]
         try:
-            scales = make_view(np.broadcast_to(self.scale_for(len(shape)), shape))
+            scales = make_view(as_strided(self._scales, shape, strides, writeable=False))
             moving = [axis for axis, stride in enumerate(scales.strides) if stride]
             axes = [axis for axis in moving if scales.shape[axis] != 1] or moving[:1]
         except ValueError:  # The scales would have to be copied: channels were merged.
             axes = [0, 1]
         if len(axes) > 1:
             raise ValueError(
-                f"{operation} would mix the channel axis of a {self.name} array with another: "
-                "use dequantize() first"
+                f"{operation} would split the channel axis of a {self.name} array, or merge it "
+                "with another: use dequantize() first"
             )
         if not scales.size:
             return qsymm8(1.0, rounding=self.rounding)

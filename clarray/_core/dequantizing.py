@@ -17,24 +17,36 @@ def has_quantized(values: Iterable[Any]) -> bool:
     return False
 
 
-def call_on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """Call it with float32 arrays in their place, and quantize again what it may have written."""
-    quantized: list[Any] = [x for x in leaves((args, kwargs)) if has_quantized([x])]
-    values = {id(array): array.dequantize() for array in quantized}
-    for array in quantized:
-        values[id(array)].handle.writeable = array.handle.writeable
+def call_on_values(
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], may_write_any: bool = False
+) -> Any:
+    """Call it with float32 arrays in their place, and quantize again what it wrote.
+
+    Unless it `may_write_any`, it writes only what it returns, as with `out`, or else returns None
+    and writes its first argument.
+    """
+    arrays: dict[int, Any] = {id(x): x for x in leaves((args, kwargs)) if has_quantized([x])}
+    values = {key: array.dequantize() for key, array in arrays.items()}
+    for key, array in arrays.items():
+        values[key].handle.writeable = array.handle.writeable
     new_args, new_kwargs = map_leaves(lambda x: values.get(id(x), x), (args, kwargs))
     result = function(*new_args, **new_kwargs)
 
-    # NumPy's functions return their `out`, and those that change their first argument return None.
-    results = leaves(result)
-    written = list(args[:1]) if result is None else []
-    written += [x for x in quantized if any(each is values[id(x)] for each in results)]
-    for array in written:
-        if id(array) in values and array.handle.writeable:
-            array[...] = values[id(array)]
-    originals = {id(values[id(array)]): array for array in quantized}
-    for each in results:
-        if isinstance(each, Shell) and id(each.base) in originals:
-            each.handle.writeable = False  # A write to this view would never reach the codes.
-    return map_leaves(lambda x: originals.get(id(x), x), result)
+    if may_write_any:
+        written = [key for key in arrays if (values[key] != arrays[key]).any()]
+    else:
+        outputs = leaves(new_args[:1] or new_kwargs.get("dst") if result is None else result)
+        written = [key for key in arrays if any(values[key] is each for each in outputs)]
+    for key in written:
+        if arrays[key].handle.writeable:
+            arrays[key][...] = values[key]
+
+    def restored(each: Any) -> Any:
+        for key, array in arrays.items():
+            if each is values[key]:
+                return array
+            if isinstance(each, Shell) and each.handle.root is values[key].handle.root:
+                return array._view_like(each, values[key])
+        return each
+
+    return map_leaves(restored, result)

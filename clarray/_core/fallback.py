@@ -40,7 +40,10 @@ def run(
     """Call a function on ndarrays. One known not to write is spared the search for changes."""
     if has_quantized(leaves((args, kwargs))):
         return call_on_values(
-            lambda *a, **k: run(array_type, name, function, a, k, may_write), args, kwargs
+            lambda *a, **k: run(array_type, name, function, a, k, may_write),
+            args,
+            kwargs,
+            may_write,
         )
     return _Call(array_type, name, args, kwargs, may_write).run(function)
 

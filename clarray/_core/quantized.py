@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,8 +13,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from clarray._core import views
 from clarray._core.array import ClArray
+from clarray._core.attributes import Flat
 from clarray._core.shell import ROUTINES
+from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, NDArray
+from clarray._engine.control import fused
+from clarray._engine.tape import is_fused
 from clarray._quantization import QuantizedDType
 
 # Adding this and truncating rounds ties away from zero. Adding 0.5 would round this very number up.
@@ -32,6 +38,25 @@ def _only_of_codes(name: str) -> Callable[..., NoReturn]:
         raise ValueError(f"{name} is not defined for {self.dtype}: use .codes or .dequantize()")
 
     return method
+
+
+class _FlatValues(Flat):
+    """Flat reads the handle, which has the codes."""
+
+    base: QuantizedArray
+
+    def __next__(self) -> Any:
+        if self.index >= len(self):
+            raise StopIteration
+        element = self.base[self.coords]
+        self.index += 1
+        return element
+
+    def copy(self) -> ClArray:
+        return self.base.dequantize().ravel()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        return np.asarray(self.copy().to_numpy(), dtype)
 
 
 class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
@@ -71,18 +96,25 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
         return values
 
     def _store(self, values: Any) -> None:
-        """Quantize float32 values that broadcast to this shape."""
+        """Quantize values that broadcast to this shape."""
+        storage, device = self.handle.storage, None if isinstance(values, ClArray) else self.device
+        # Shared memory is written at once, which would also store every intermediate result.
+        is_eager = storage is not None and storage.exposures and not is_fused.get()
+        with fused() if is_eager else nullcontext(), np.errstate(all="ignore"):
+            self.codes[...] = self._codes_for(ROUTINES[np.asarray](values, FLOAT32, device=device))
+
+    def _codes_for(self, values: ClArray) -> Any:
+        """Whole float32 numbers within the range of the storage."""
         dtype, limits = self._dtype, np.iinfo(self._dtype.storage)
-        with np.errstate(all="ignore"):
-            steps = values / dtype.scale_for(self.ndim)
-            if dtype.rounding == "even":
-                steps = np.rint(steps)
-            else:
-                steps = np.trunc(steps + np.copysign(_BELOW_HALF, steps))
-            steps = np.where(np.isnan(steps), 0, steps)
-            if dtype.zero_point:
-                steps += dtype.zero_point
-            self.codes[...] = np.minimum(np.maximum(steps, limits.min), limits.max)
+        steps = values / dtype.scale_for(self.ndim)
+        if dtype.rounding == "even":
+            steps = np.rint(steps)
+        else:
+            steps = np.trunc(steps + np.copysign(_BELOW_HALF, steps))
+        steps = np.where(np.isnan(steps), 0, steps)
+        if dtype.zero_point:
+            steps += dtype.zero_point
+        return np.minimum(np.maximum(steps, limits.min), limits.max)
 
     def __getitem__(self, key: Any) -> Any:
         items = views.basic_index(key)
@@ -99,37 +131,69 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
             self._store(values)
             return
         target = self[items if ... in items else (*items, ...)]
-        if isinstance(value, QuantizedArray) and (value.dtype, value.ndim) == (
-            target.dtype,
-            target.ndim,
-        ):
+        if not target.shape and ... not in items and np.ndim(value):
+            raise ValueError("setting an array element with a sequence")
+        is_alike = isinstance(value, QuantizedArray) and value.dtype == target.dtype
+        if is_alike and value.ndim == target.ndim:
             target.codes[...] = value.codes
         else:
-            device = None if isinstance(value, ClArray) else self.device
-            target._store(ROUTINES[np.asarray](value, FLOAT32, device=device))
+            target._store(value)
 
     def _viewed(self, make_view: Callable[[NDArray], NDArray]) -> Any:
         codes = self.codes._viewed(make_view)
         return self.over(codes, self._dtype.viewed(self.shape, make_view, "this view"))
 
+    def _view_like(self, view: ClArray, values: ClArray) -> ClArray:
+        """The part of this array that `view` is of its dequantized `values`."""
+        try:
+            same: ClArray = self._viewed(views.recipe(view.handle.layout, values.handle.layout))
+        except ValueError:
+            view.handle.writeable = False  # A write to it would never reach the codes.
+            return view
+        same.handle.writeable &= view.handle.writeable
+        return same
+
     def reshape(self, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
-        codes = self.codes.reshape(*shape, order=order, copy=copy)
+        order = checked_order(order, "C", "CFA")
         if order == "A":
             order = "F" if self.flags.fnc else "C"
+        return self._reshaped(self.codes.reshape(*shape, order=order, copy=copy), order, "reshape")
+
+    def ravel(self, order: str = "C") -> Any:
+        in_order = self._in_order(order)
+        return in_order._reshaped(in_order.codes.ravel(), "C", "ravel")
+
+    def flatten(self, order: str = "C") -> Any:
+        in_order = self._in_order(order)
+        return in_order._reshaped(in_order.codes.flatten(), "C", "flatten")
+
+    def _reshaped(self, codes: ClArray, order: Any, operation: str) -> QuantizedArray:
+        """An array over this one's reshaped codes, with its scales reshaped alike."""
 
         def same_shape(scales: NDArray) -> NDArray:
             return scales.reshape(codes.shape, order=order, copy=False)
 
-        return self.over(codes, self._dtype.viewed(self.shape, same_shape, "reshape"))
+        array = self.over(codes, self._dtype.viewed(self.shape, same_shape, operation))
+        if codes.handle.root is not self.handle.root:
+            array.base = None  # Not the bare codes that had to be copied.
+        return array
 
     @property  # type: ignore[misc]
     def shape(self) -> tuple[int, ...]:
         return self.handle.shape
 
-    def flatten(self, order: str = "C") -> Any:
-        return self.ravel(order).copy()
+    @property
+    def flat(self) -> Flat:
+        return _FlatValues(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
 
     def view(self, dtype: Any = None, type: Any = None) -> Any:
+        if inspect.isclass(dtype) and issubclass(dtype, ClArray | np.ndarray):
+            dtype, type = None, dtype
+        type = None if type is QuantizedArray else type
         return self.codes.view(self._dtype if dtype is None else dtype, type)
 
     def copy(self, order: str = "C") -> Any:
@@ -143,13 +207,13 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
         subok: bool = True,
         copy: bool = True,
     ) -> Any:
-        if isinstance(dtype, QuantizedDType) and dtype == self._dtype:
+        if isinstance(dtype, QuantizedDType) and dtype.fitted(self.shape) == self._dtype:
             codes = self.codes.astype(dtype.storage, order, copy=copy)
             return self if codes.handle is self.handle else self.over(codes, dtype)
         return self.dequantize().astype(dtype, order, casting, copy=False)
 
     def to_device(self, device: Any, /, *, stream: None = None) -> Any:
-        codes = self.codes.to_device(device)
+        codes = self.codes.to_device(device, stream=stream)
         return self if codes.handle is self.handle else self.over(codes, self._dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -162,12 +226,24 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
     def _small(self) -> None:
         return None
 
+    # These differ from their ufuncs: in the special cases of `**`, and in comparing with None.
+    __pow__ = _of_values("__pow__")
+    __eq__ = _of_values("__eq__")
+    __ne__ = _of_values("__ne__")
+
+    def __ipow__(self, other: Any) -> Any:  # type: ignore[misc]
+        self[...] = self.dequantize().__ipow__(other)
+        return self
+
     to_numpy = _of_values("to_numpy")
     item = _of_values("item")
     __index__ = _of_values("__index__")
     _only_element = _of_values("_only_element")
     _printable = _of_values("_printable")
     map = _only_of_codes("map")
+    byteswap = _only_of_codes("byteswap")
+    getfield = _only_of_codes("getfield")
+    setfield = _only_of_codes("setfield")
     resize = _only_of_codes("resize")
     to_pyopencl = _only_of_codes("to_pyopencl")
     _shared = _only_of_codes("sharing memory with the host")

@@ -1,10 +1,12 @@
 """Sub-tensors that need more than a NumPy function applied to a stand-in."""
 
 import operator
+from collections.abc import Callable
 from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from clarray._core import elementwise
 from clarray._core.handle import Handle
@@ -83,6 +85,33 @@ def complex_part(source: Handle, is_imaginary: bool) -> Handle:
     return source.device_view(layout._replace(dtype=real, offset=offset))
 
 
+def recipe(view: Layout, whole: Layout) -> Callable[[NDArray], NDArray]:
+    """How to take this view of a dense tensor from any array of that shape.
+
+    Raises ValueError if it depends on the strides, as a reshape does.
+    """
+    if view.dtype != whole.dtype or not view.size:
+        raise ValueError("the view has none of the tensor's elements")
+    origin = _coordinates(whole, view.offset)
+    # For each of the view's axes, how the coordinates change with one step along it.
+    steps = np.zeros((len(view.shape), len(whole.shape)), np.intp)
+    for axis, (extent, stride) in enumerate(zip(view.shape, view.strides)):
+        if extent > 1:
+            steps[axis] = _coordinates(whole, view.offset + stride) - origin
+    reaches = steps * (np.array(view.shape, np.intp)[:, None] - 1)
+    least, most = origin + reaches.clip(max=0).sum(0), origin + reaches.clip(min=0).sum(0)
+    if (least < 0).any() or (most >= whole.shape).any():
+        raise ValueError("the view runs from one row into the next")
+
+    from_origin: Any = (*(slice(start, None) for start in origin), ...)
+
+    def make_view(array: NDArray) -> NDArray:
+        strides = steps @ np.array(array.strides, np.intp)
+        return as_strided(array[from_origin], view.shape, strides.tolist())
+
+    return make_view
+
+
 def grow(parent: Handle, shape: Shape) -> None:
     """Give a blank tensor a larger shape. Its sub-tensors keep their coordinates."""
     if parent.parent is not None or parent.storage is None or not parent.storage.is_blank:
@@ -90,21 +119,30 @@ def grow(parent: Handle, shape: Shape) -> None:
     old = parent.layout
     new = dense(old.dtype, shape, order_like(old, "K"))
     parent.device.queue.pool.check_size(new.nbytes)
-    layouts = {parent: new}
-    for view in parent.live_views():
-        layout, rest, offset = view.layout, view.offset, 0
-        if layout.size and (layout.dtype, layout.strides) != (old.dtype, old.strides):
-            raise ValueError(
-                "an array can't be extended while it has views that aren't sub-tensors"
-            )
-        for axis in old.order:
-            if old.shape[axis] > 1 and layout.size:
-                coordinate, rest = divmod(rest, old.strides[axis])
-                offset += coordinate * new.strides[axis]
-        layouts[view] = (
-            layout._replace(strides=new.strides, offset=offset) if layout.size else layout
-        )
-    parent.rebind(Storage(parent.device, new.nbytes), layouts)
+    layouts = {view: _moved(view.layout, old, new) for view in parent.live_views()}
+    parent.rebind(Storage(parent.device, new.nbytes), {parent: new, **layouts})
+
+
+def _moved(view: Layout, old: Layout, new: Layout) -> Layout:
+    """The sub-tensor of `new` at the coordinates that `view` has in `old`."""
+    if not view.size:
+        return view
+    if (view.dtype, view.strides) == (old.dtype, old.strides):
+        origin = _coordinates(old, view.offset)
+        if (origin + view.shape <= old.shape).all():
+            return view._replace(strides=new.strides, offset=int(origin @ new.strides))
+    raise ValueError("an array can't be extended while it has views that aren't sub-tensors")
+
+
+def _coordinates(whole: Layout, offset: int) -> NDArray:
+    """The index of the element at this offset in a dense tensor."""
+    found, rest = np.zeros(len(whole.shape), np.intp), offset - whole.offset
+    for axis in whole.order:
+        if whole.shape[axis] > 1:
+            found[axis], rest = divmod(rest, whole.strides[axis])
+    if rest:
+        raise ValueError(f"no element begins at byte {offset}")
+    return found
 
 
 def _as_integer(item: Any) -> Any:

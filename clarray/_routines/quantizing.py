@@ -1,8 +1,6 @@
 """Choosing quantization parameters, and storing quantized arrays."""
 
 import os
-import zipfile
-import zlib
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.quantized import QuantizedArray
+from clarray._dtypes import NDArray, checked
 from clarray._quantization import FACTORIES, STORAGE, QuantizedDType
 from clarray._routines.creation import asarray
 
@@ -32,7 +31,7 @@ def calibrate(
     that share of the data set each end, and the rest saturate. `axis` is for the per-channel kind.
     """
     name = getattr(kind, "__name__", kind)
-    if name not in STORAGE:
+    if not isinstance(name, str) or name not in STORAGE:
         raise ValueError(f"kind must be one of {', '.join(STORAGE)}, not {kind!r}")
     if name.endswith("per_channel") == (axis is None):
         raise ValueError("qsymm8_per_channel needs an axis, and the other kinds take none")
@@ -76,17 +75,29 @@ def load_quantized(file: Any, *, device: Any = None) -> QuantizedArray:
     """Read what `save_quantized` wrote. It runs no code from the file."""
     with open(file, "rb") if isinstance(file, str | os.PathLike) else nullcontext(file) as opened:
         try:
-            with np.lib.npyio.NpzFile(opened) as saved:
-                version = int(saved["clarray_quantized"])
-                if version > _FORMAT_VERSION:
-                    raise ValueError(f"its format, version {version}, needs a newer clarray")
-                name, rounding = str(saved["kind"]), str(saved["rounding"])
-                dtype = _dtype(
-                    name, saved["scale"], saved["zero_point"], int(saved["axis"]), rounding
-                )
-                return QuantizedArray.over(asarray(saved["codes"], device=device), dtype)
-        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            codes, dtype = _read(opened)
+        except MemoryError:
+            raise
+        except Exception as error:  # Damage shows as any of a dozen types, from zipfile or NumPy.
             raise ValueError(f"{file} is not a readable quantized array: {error}") from error
+    return QuantizedArray.over(asarray(codes, device=device), dtype)
+
+
+def _read(file: Any) -> tuple[NDArray, QuantizedDType]:
+    with np.lib.npyio.NpzFile(file) as saved:
+        # NumPy stops reading where a member's header says, which may be short of its checksum.
+        if saved.zip is not None and (damaged := saved.zip.testzip()):
+            raise ValueError(f"{damaged} is damaged")
+        version = int(saved["clarray_quantized"])
+        if version > _FORMAT_VERSION:
+            raise ValueError(f"its format, version {version}, needs a newer clarray")
+        name, rounding, codes = str(saved["kind"]), str(saved["rounding"]), saved["codes"]
+        dtype = _dtype(name, saved["scale"], saved["zero_point"], int(saved["axis"]), rounding)
+        if dtype.zero_point != saved["zero_point"]:
+            raise ValueError(f"the zero point of {name} must be 0")
+    if checked(codes.dtype) != dtype.storage:
+        raise ValueError(f"the codes of {name} are {dtype.storage}, not {codes.dtype}")
+    return codes, dtype.fitted(codes.shape)
 
 
 def _dtype(
