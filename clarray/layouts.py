@@ -9,6 +9,7 @@
 | HDWC4 | (H, D, W, B, 4) |
 """
 
+import operator
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -47,13 +48,14 @@ def convert(
     array = asarray(x)
     sizes = packing.extents(array.shape, source)
     if channels is not None:
+        channels = operator.index(channels)
         is_possible = -(-channels // packing.LANES) == sizes["D"] and packing.is_packed(source)
         if channels != sizes["C"] and not is_possible:
             raise ValueError(f"{source} shape {array.shape} does not have {channels} channels")
         sizes["C"] = channels
     shape = packing.shape_in(target, sizes, min(array.ndim, 4))
     if dtype is None:
-        dtype = _carried_over(array, source, target, len(shape))
+        dtype = _carried_over(array.dtype, array.ndim, source, target)
     result = empty(shape, dtype, device=array.device)
     Copy.casting(array, result, (source, target)).run()
     return result
@@ -68,41 +70,51 @@ class Image:
     shape: Shape
     """Of the tensor, as NHWC."""
     dtype: Any
+    """If it is quantized, the texels hold its codes, and its axis is one of `shape`."""
     device: Device
+    cl_buffer: Any = None
+    """The memory of an image buffer. Keep it, or this object, for as long as `cl_image`."""
+
+    @property
+    def _memory(self) -> Any:
+        return self.cl_image if self.cl_buffer is None else self.cl_buffer
 
 
 def to_image(x: Any, storage: str, dtype: Any = None, *, layout: str = "NHWC") -> Image:
-    """Put a tensor that is in an unpacked `layout` into a new image, cast to `dtype`."""
+    """Put a tensor that is in `layout` into a new image, cast as by `x.astype(dtype)`."""
     if storage not in _STORAGES:
         raise ValueError(f"storage must be one of {', '.join(_STORAGES)}, not {storage!r}")
     array = asarray(x)
-    sizes = packing.extents(array.shape, layout)
-    shape = packing.shape_in("NHWC", sizes, min(array.ndim, 4))
-    if dtype is None:
-        dtype = _carried_over(array, layout, "HDWC4", 5)
+    shape = packing.shape_in("NHWC", packing.extents(array.shape, layout), min(array.ndim, 4))
+    if not array.size:
+        raise ValueError(f"an image can't be empty, as shape {array.shape} is")
+    dtype = array.dtype if dtype is None else dtype
+    if _is_per_channel(dtype):  # Texels may split the channel axis, so only the codes go there.
+        quantized: Any = array.astype(dtype, copy=False)
+        dtype = _carried_over(quantized.dtype, array.ndim, layout, "NHWC")
+        return replace(to_image(quantized.codes, storage, layout=layout), dtype=dtype)
     texels, extents = _texels(storage, shape, dtype, array.device)
-    kind, packed, _ = _STORAGES[storage]
-    cl_image = images.create(array.device, kind, extents, texels.shape[-1], texels.handle.dtype)
-    if texels.shape[-1] == packing.LANES:
-        Copy.casting(array, texels, (layout, packed)).run()
-    else:
-        Copy.casting(array, _as_nhwc(texels), (layout, "NHWC")).run()
-    images.copy(texels.handle.settled(), cl_image, extents, to_image=True)
-    return Image(cl_image, storage, shape, texels.dtype, array.device)
+    kind = _STORAGES[storage][0]
+    lanes, stored = texels.shape[-1], texels.handle.dtype
+    cl_image, cl_buffer = images.create(array.device, kind, extents, lanes, stored)
+    image = Image(cl_image, storage, shape, texels.dtype, array.device, cl_buffer)
+    tensor, texel_layout = _as_tensor(texels, storage)
+    Copy.casting(array, tensor, (layout, texel_layout)).run()
+    images.copy(texels.handle.settled(), image._memory, extents, to_image=True)
+    return image
 
 
 def from_image(image: Image, dtype: Any = None, *, layout: str = "NHWC") -> ClArray:
     """The tensor in an image, as a new array in `layout`, cast to `dtype`."""
+    if _is_per_channel(image.dtype):
+        codes = from_image(replace(image, dtype=image.dtype.storage))
+        return convert(codes.view(image.dtype), "NHWC", layout, dtype)
     texels, extents = _texels(image.storage, image.shape, image.dtype, image.device)
-    assert texels.handle.storage is not None
-    images.copy(texels.handle.storage, image.cl_image, extents, to_image=False)
-    sizes = packing.extents(image.shape, "NHWC")
-    shape = packing.shape_in(layout, sizes, len(image.shape))
-    result = empty(shape, dtype or image.dtype, device=image.device)
-    if texels.shape[-1] == packing.LANES:
-        Copy.casting(texels, result, (_STORAGES[image.storage][1], layout)).run()
-    else:
-        Copy.casting(_as_nhwc(texels), result, ("NHWC", layout)).run()
+    images.copy(texels.handle.settled(), image._memory, extents, to_image=False)
+    shape = packing.shape_in(layout, packing.extents(image.shape, "NHWC"), len(image.shape))
+    result = empty(shape, image.dtype if dtype is None else dtype, device=image.device)
+    tensor, texel_layout = _as_tensor(texels, image.storage)
+    Copy.casting(tensor, result, (texel_layout, layout)).run()
     return result
 
 
@@ -120,18 +132,23 @@ def _texels(storage: str, shape: Shape, dtype: Any, device: Device) -> tuple[ClA
     return texels, tuple(prod(sizes[axis] for axis in axes) for axes in extents)
 
 
-def _as_nhwc(texels: ClArray) -> ClArray:
-    """Texels of one or two channels have no spare lanes, and only one slice."""
-    return texels[:, 0].transpose(2, 0, 1, 3)
+def _as_tensor(texels: ClArray, storage: str) -> tuple[ClArray, str]:
+    """The texels as a tensor, and its layout. Those of one or two channels aren't packed."""
+    if texels.shape[-1] == packing.LANES:
+        return texels, _STORAGES[storage][1]
+    return texels[:, 0].transpose(2, 0, 1, 3), "NHWC"
 
 
-def _carried_over(array: ClArray, source: str, target: str, rank: int) -> Any:
-    """The array's own dtype, with per-channel scales moved to their axis in the new layout."""
-    dtype: Any = array.dtype
-    if not isinstance(dtype, QuantizedDType) or dtype.axis is None:
+def _is_per_channel(dtype: Any) -> bool:
+    return isinstance(dtype, QuantizedDType) and dtype.axis is not None
+
+
+def _carried_over(dtype: Any, rank: int, source: str, target: str) -> Any:
+    """The dtype of a tensor of this rank, with any channel axis moved to its place in `target`."""
+    if not _is_per_channel(dtype):
         return dtype
-    axis = packing.axes_of(source, array.ndim)[dtype.axis]
-    axes = packing.axes_of(target, rank)
+    axis = packing.axes_of(source, rank)[dtype.axis]
+    axes = packing.axes_of(target, 5 if packing.is_packed(target) else min(rank, 4))
     if axis not in axes:
         raise ValueError(
             f"converting {source} to {target} splits the channel axis of a {dtype.name} array: "

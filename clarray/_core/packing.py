@@ -26,18 +26,16 @@ def is_packed(layout: str) -> bool:
 
 def axes_of(layout: str, rank: int) -> str:
     """An unpacked layout of lower rank has only some of the axes, in the same order."""
-    axes = AXES[layout]
     if not is_packed(layout) and rank in _LOW_RANKS:
-        return "".join(axis for axis in axes if axis in _LOW_RANKS[rank])
-    if rank != len(axes):
+        return "".join(axis for axis in AXES[layout] if axis in _LOW_RANKS[rank])
+    if rank != len(AXES[layout]):
         ranks = "rank 5" if is_packed(layout) else "rank 1 to 4"
         raise ValueError(f"a {layout} tensor has {ranks}, not {rank}")
-    return axes
+    return AXES[layout]
 
 
 def extents(shape: Shape, layout: str) -> dict[str, int]:
     """The extent of each of B, H, W, and C or D."""
-    is_packed(layout)
     found = dict.fromkeys("BHWC", 1) | dict(zip(axes_of(layout, len(shape)), shape))
     if is_packed(layout):
         if shape[-1] != LANES:

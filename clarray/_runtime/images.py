@@ -29,8 +29,11 @@ _LIMITS = {
 
 def create(
     device: Device, kind: str, extents: tuple[int, ...], lanes: int, dtype: DType
-) -> cl.Image:
-    """An unwritten image. Its extents are in texels, width first."""
+) -> tuple[cl.Image, cl.Buffer | None]:
+    """An unwritten image. Its extents are in texels, width first.
+
+    An image buffer comes with its buffer, which the caller must keep: not every driver does.
+    """
     import pyopencl as cl
 
     if not device.cl_device.image_support:
@@ -57,17 +60,24 @@ def create(
     image: cl.Image = cl.create_image(
         context, flags, texel, extents, is_array=kind == "IMAGE2D_ARRAY", buffer=buffer
     )
-    return image
+    return image, buffer
 
 
-def copy(storage: Storage, image: cl.Image, extents: tuple[int, ...], to_image: bool) -> None:
-    """Copy all of an image's texels, which lie row by row in the storage, and wait for that."""
+def copy(
+    storage: Storage, texels: cl.Image | cl.Buffer, extents: tuple[int, ...], to_image: bool
+) -> None:
+    """Copy all of an image's texels, which lie row by row in the storage, and wait for that.
+
+    pyopencl can't copy an image buffer, so for one of those give its buffer.
+    """
     import pyopencl as cl
 
     storage.check_host_access()  # An image is not protected memory.
     queue, buffer = storage.device.queue, storage.allocated().buffer
-    ends: Any = (image, buffer) if to_image else (buffer, image)
+    ends: Any = (texels, buffer) if to_image else (buffer, texels)
+    where: Any = {"offset": 0, "origin": (0,) * len(extents), "region": extents}
+    if not isinstance(texels, cl.Image):
+        where = {"byte_count": storage.nbytes}
     with storage.device.lock:
-        where: Any = {"offset": 0, "origin": (0,) * len(extents), "region": extents}
         queue.track(cl.enqueue_copy(queue.commands, *ends, **where))
     queue.wait()
