@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from conftest import device_with
 from helpers import assert_same, counting, sample
-from hypothesis import Phase, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -23,8 +23,9 @@ from hypothesis.stateful import (
 )
 
 import clarray
+from clarray._engine.plan import plan
 
-PROGRAMS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "8"))
+PROGRAMS = int(os.environ.get("CLARRAY_TEST_PROGRAMS", "15"))
 # Below, at and above the limits for unrolling, for one vector, and for splitting a column.
 EXTENTS = [1, 2, 3, 4, 9, 16, 20, 33, 300]
 LARGEST = 100_000
@@ -45,9 +46,9 @@ def both(function, *twins):
 
 
 class Programs(RuleBasedStateMachine):
-    @initialize(seed=st.integers(0, 2**32))
-    def start(self, seed):
-        self.random = random.Random(seed)
+    @initialize(number=st.integers(0, 2**32))
+    def start(self, number):
+        self.random = random.Random(number)
         self.dtypes = self.random.choice(FAMILIES)
         self.extents = [self.random.choice(EXTENTS), *self.random.choices(EXTENTS[4:], k=2)]
         self.live = [self.new(self.some_shape()) for _ in range(2)]
@@ -238,12 +239,35 @@ class Programs(RuleBasedStateMachine):
             assert_same(*twin)
 
 
+# With these, small programs are split, tiled and cut as only very large ones otherwise are.
+TIGHT_LIMITS = {
+    "clarray._codegen.cpu._TILE": 32,
+    "clarray._codegen.cpu._LONGEST_ROW": 32,
+    "clarray._codegen.cpu._COLUMN_BAND": 4,
+    "clarray._codegen.cpu._LONGEST_COLUMN": 8,
+    "clarray._codegen.cpu._STREAMED_BYTES": 0,
+    "clarray._codegen.gpu._SHORTEST_RUN": 2,
+    "clarray._codegen.gpu._LONGEST_RUN": 4,
+    "clarray._codegen.gpu._CACHED_ELEMENTS": 0,
+    "clarray._codegen.gpu._INT_LIMIT": 0,
+    "clarray._engine.fusion._MAX_SIZE": 24,
+    "clarray._engine.fusion._MAX_BUFFERS": 7,
+}
+
+
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("as_gpu", [False, True], ids=["cpu", "gpu"])
-@pytest.mark.parametrize("min_kernel_size", [0, 200], ids=["kernels", "mixed"])
-def test_random_programs_agree_with_numpy(min_kernel_size, as_gpu):
+@pytest.mark.parametrize("style", ["kernels", "mixed", "tight"])
+def test_random_programs_agree_with_numpy(style, as_gpu, monkeypatch, request):
+    if style == "tight":
+        for name, limit in TIGHT_LIMITS.items():
+            monkeypatch.setattr(name, limit)
+        request.addfinalizer(plan.cache_clear)
+    plan.cache_clear()
     limits = settings(max_examples=PROGRAMS, stateful_step_count=30, phases=[Phase.generate])
-    device = device_with(min_kernel_size=min_kernel_size, as_gpu=as_gpu, strict=True)
+    device = device_with(min_kernel_size=200 * (style == "mixed"), as_gpu=as_gpu, strict=True)
     with device, np.errstate(all="ignore"), counting() as work:
-        run_state_machine_as_test(Programs, settings=limits)
+        # Each case has its own seed, or all would run the same programs.
+        machine = seed(f"{style}{as_gpu}")(type("Programs", (Programs,), {}))
+        run_state_machine_as_test(machine, settings=limits)
     assert work.kernels_launched > PROGRAMS

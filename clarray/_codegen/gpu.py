@@ -154,7 +154,11 @@ class GpuWriter(Writer):
         else:
             self.line(f"const {index} team = {self.arguments.size('team', tiling.team)};")
             extents["member"] = tiling.team
-        flat = self.let_index("is_active ? item : item & (team - 1)") if self.cooperates else "item"
+        flat = (
+            self.let_index(f"is_active ? item : {items} - team + (item & (team - 1))")
+            if self.cooperates
+            else "item"
+        )
         self.unflatten(flat, extents)
         yield
 
