@@ -20,14 +20,28 @@ from clarray._engine.control import stats as stats
 from clarray._engine.control import synchronize as synchronize
 from clarray._quantization import *
 from clarray._routines.arithmetic import *
+from clarray._routines.array_api import *
+from clarray._routines.assembly import *
 from clarray._routines.builders import *
+from clarray._routines.calculus import *
+from clarray._routines.contractions import *
 from clarray._routines.creation import *
+from clarray._routines.histograms import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
+from clarray._routines.matrices import *
+from clarray._routines.moments import *
+from clarray._routines.nanfunctions import *
+from clarray._routines.numeric import *
+from clarray._routines.quantiles import *
 from clarray._routines.quantizing import *
 from clarray._routines.registry import counterpart as _counterpart
 from clarray._routines.registry import names_of as _names_of
+from clarray._routines.scans import *
+from clarray._routines.selection import *
+from clarray._routines.sets import *
 from clarray._routines.sharing import *
+from clarray._routines.sorting import *
 from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
 from clarray._runtime.device import Device as Device
@@ -43,7 +57,7 @@ ndarray = ClArray
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("fft", "layouts", "linalg", "random"):
+    if name in ("fft", "layouts", "linalg", "random", "special"):
         return _importlib.import_module(f"clarray.{name}")
     return _counterpart(_numpy, name)
 

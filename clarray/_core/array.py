@@ -433,9 +433,12 @@ class ClArray(Operators, Conversions, Memory):
 
 
 def run_in_numpy(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    is_by_choice: bool = False,
 ) -> Any:
     """The fallback for one of NumPy's functions."""
     # Past the dispatcher, which would come straight back for an array inside a deque, say.
     undispatched = getattr(function, "_implementation", function)
-    return fallback.run(ClArray, function.__name__, undispatched, args, kwargs)
+    return fallback.run(ClArray, function.__name__, undispatched, args, kwargs, True, is_by_choice)

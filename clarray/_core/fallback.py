@@ -36,16 +36,20 @@ def run(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     may_write: bool = True,
+    is_by_choice: bool = False,
 ) -> Any:
-    """Call a function on ndarrays. One known not to write is spared the search for changes."""
+    """Call a function on ndarrays. One known not to write is spared the search for changes.
+
+    A call that `is_by_choice`, since NumPy does it faster, counts as a host operation.
+    """
     if has_quantized(leaves((args, kwargs))):
         return call_on_values(
-            lambda *a, **k: run(array_type, name, function, a, k, may_write),
+            lambda *a, **k: run(array_type, name, function, a, k, may_write, is_by_choice),
             args,
             kwargs,
             may_write,
         )
-    return _Call(array_type, name, args, kwargs, may_write).run(function)
+    return _Call(array_type, name, args, kwargs, may_write, is_by_choice).run(function)
 
 
 class _Call:
@@ -56,7 +60,9 @@ class _Call:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         may_write: bool,
+        is_by_choice: bool,
     ) -> None:
+        self.is_by_choice = is_by_choice
         self.array_type, self.name, self.args = array_type, name, args
         self.kwargs = {key: value for key, value in kwargs.items() if key != "device"}
         self.wanted_device = kwargs.get("device")
@@ -76,9 +82,12 @@ class _Call:
         """What the caller gets when NumPy returns one of its arguments."""
 
     def _count(self, device: Device) -> Device:
-        if device.settings.strict:
+        if self.is_by_choice:
+            counters.host_ops += 1
+        elif device.settings.strict:
             raise FallbackError(f"{self.name} has no kernel for this call, and CLARRAY_STRICT=1")
-        counters.fallbacks += 1
+        else:
+            counters.fallbacks += 1
         self.device = device
         return device
 
@@ -92,6 +101,9 @@ class _Call:
         args, kwargs = map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
         try:
             result = function(*args, **kwargs)
+        except host.REFUSALS:
+            self.mirror.restore_blanks()
+            raise
         finally:
             self.mirror.write_back()
         return map_leaves(self._wrap, result)

@@ -9,6 +9,7 @@ import numpy as np
 
 from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.handle import Handle
+from clarray._core.host import prefers_host
 from clarray._dtypes import SUPPORTED, NDArray, checked
 from clarray._runtime.device import Device, default_device
 
@@ -20,6 +21,10 @@ SCALAR_TYPES = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in SUPPORTED
 
 class NoKernel(Exception):
     """Raised, before anything is written, by an implementation that leaves a call to NumPy."""
+
+
+class FasterInNumPy(NoKernel):
+    """Leaves a call to NumPy by choice, so that it counts as a host operation."""
 
 
 class Shell:
@@ -69,6 +74,14 @@ def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any
 def device_among(values: Iterable[Any]) -> Device | None:
     """The device of the first ClArray, if there is one."""
     return next((x.handle.device for x in values if isinstance(x, Shell)), None)
+
+
+def is_small_work(values: Sequence[Any]) -> bool:
+    """Whether the arrays among these are all small, and quick for the host to reach."""
+    device = device_among(values) or default_device()
+    handles = [x.handle for x in values if isinstance(x, Shell)]
+    sizes = [x.size for x in (*handles, *values) if isinstance(x, Handle | np.ndarray)]
+    return prefers_host(device, max([len(values), *sizes]), handles, None)
 
 
 def handle_of(value: Any, device: Device | None = None) -> Handle:

@@ -9,7 +9,8 @@ import numpy as np
 
 from clarray._core.array import run_in_numpy
 from clarray._core.dequantizing import call_on_values, has_quantized
-from clarray._core.shell import ROUTINES, NoKernel
+from clarray._core.nested import leaves
+from clarray._core.shell import ROUTINES, FasterInNumPy, NoKernel, is_small_work
 from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
@@ -30,9 +31,9 @@ def implements(
                 return call_on_values(with_fallback, args, kwargs)
             try:
                 return routine(*args, **kwargs)
-            except NoKernel:
-                pass
-            return run_in_numpy(functions[0], args, kwargs)
+            except NoKernel as reason:
+                is_by_choice = isinstance(reason, FasterInNumPy)
+            return run_in_numpy(functions[0], args, kwargs, is_by_choice)
 
         with_fallback.__module__ = "clarray"
         with_fallback.__doc__ = routine.__doc__ or f"As `numpy.{functions[0].__name__}`."
@@ -40,6 +41,18 @@ def implements(
         return with_fallback  # type: ignore[return-value]
 
     return register
+
+
+def in_numpy_if_small(routine: Routine) -> Routine:
+    """For a composed routine: one call to NumPy beats several operations on small arrays."""
+
+    @functools.wraps(routine)
+    def choosing(*args: Any, **kwargs: Any) -> Any:
+        if is_small_work(leaves((args, kwargs))):
+            raise FasterInNumPy
+        return routine(*args, **kwargs)
+
+    return choosing  # type: ignore[return-value]
 
 
 @functools.cache

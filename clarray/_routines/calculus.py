@@ -1,0 +1,3 @@
+"""Differences, interpolation, convolution and polynomials."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Products that sum over axes."""
+
+__all__: list[str] = []

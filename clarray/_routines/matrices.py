@@ -1,0 +1,3 @@
+"""Diagonals, triangles and grids."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Weighted averages and covariances."""
+
+__all__: list[str] = []

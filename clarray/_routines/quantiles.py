@@ -1,0 +1,3 @@
+"""Order statistics."""
+
+__all__: list[str] = []

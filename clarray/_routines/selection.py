@@ -1,0 +1,3 @@
+"""Picking and placing elements by position or by mask."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Unique values, and arrays as sets."""
+
+__all__: list[str] = []
