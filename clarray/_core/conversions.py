@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from clarray._core import primitives, views
-from clarray._core.shell import Shell
+from clarray._core.notebook import Notebook
 from clarray._dtypes import NDArray
 from clarray._layout import Layout, layout_of
+
+ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 # Up to this many elements, copying them all is quicker than building a kernel to pick some.
 _PRINTED_FROM_A_COPY = 1 << 20
@@ -51,8 +55,16 @@ def _corners(layout: Layout, edge: int) -> Layout:
     return layout._replace(shape=shape, strides=strides)
 
 
-class Conversions(Shell):
+class Conversions(Notebook):
     __slots__ = ()
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, *ARRAY_API_VERSIONS):
+            raise ValueError(
+                f"clarray has no version {api_version!r} of the Array API standard. "
+                f"It has {', '.join(ARRAY_API_VERSIONS)}"
+            )
+        return sys.modules["clarray"]
 
     def to_numpy(self) -> NDArray:
         """A writable copy in host memory."""
