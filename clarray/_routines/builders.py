@@ -1,11 +1,16 @@
-"""NumPy's objects that make arrays without being functions. They run in NumPy."""
+"""NumPy's objects that make arrays without being functions."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from clarray._core import fallback
 from clarray._core.array import ClArray
+from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._routines.composing import leave_to_numpy_if_small
+from clarray._routines.creation import arange
+from clarray._routines.grids import crossed, filled_grid
 
 __all__ = ["c_", "mgrid", "ogrid", "r_", "vectorize"]
 
@@ -19,7 +24,51 @@ class _Indexed:
 
     def __getitem__(self, key: Any) -> Any:
         key = tuple(map(_on_host, key)) if type(key) is tuple else _on_host(key)
-        return fallback.run(ClArray, self._name, getattr(np, self._name).__getitem__, (key,), {})
+        try:
+            return self._on_device(key)
+        except NoKernel as reason:
+            is_by_choice = isinstance(reason, FasterInNumPy)
+        build = getattr(np, self._name).__getitem__
+        return fallback.run(ClArray, self._name, build, (key,), {}, is_by_choice=is_by_choice)
+
+    def _on_device(self, key: Any) -> Any:
+        raise NoKernel
+
+
+class _Grid(_Indexed):
+    """Coordinates from slices, in which an imaginary step is a number of points."""
+
+    def __init__(self, name: str, is_sparse: bool) -> None:
+        super().__init__(name)
+        self._is_sparse = is_sparse
+
+    def _on_device(self, key: Any) -> Any:
+        slices = key if type(key) is tuple else (key,)
+        if not slices or not all(type(x) is slice and x.stop is not None for x in slices):
+            raise NoKernel
+        spans = [_span(each) for each in slices]
+        counts = [count for _, _, count in spans]
+        if min(counts) < 0:
+            raise NoKernel
+        leave_to_numpy_if_small(max(counts) if self._is_sparse else math.prod(counts))
+        bounds = [x for each in slices for x in (each.start, each.stop, each.step) if x is not None]
+        dtype = np.result_type(0, *map(abs, bounds))
+        if key is slices[0] and not np.iscomplexobj(key.step):
+            return arange(key.start, key.stop, key.step)
+        axes = crossed([arange(count, dtype=dtype) * step + start for start, step, count in spans])
+        if key is slices[0]:
+            return axes[0]
+        return tuple(axes) if self._is_sparse else filled_grid(axes, dtype)
+
+
+def _span(item: slice) -> tuple[Any, Any, int]:
+    """The first value, the step and the number of values."""
+    start = 0 if item.start is None else item.start
+    step = 1 if item.step is None else item.step
+    if not np.iscomplexobj(step):
+        return start, step, math.ceil((item.stop - start) / step)
+    count = int(abs(step))
+    return start, 1 if count == 1 else (item.stop - start) / float(count - 1), count
 
 
 def _on_host(item: Any) -> Any:
@@ -29,7 +78,8 @@ def _on_host(item: Any) -> Any:
     return slice(*(x._as_numpy() if isinstance(x, ClArray) else x for x in bounds))
 
 
-c_, r_, mgrid, ogrid = map(_Indexed, ("c_", "r_", "mgrid", "ogrid"))
+c_, r_ = _Indexed("c_"), _Indexed("r_")
+mgrid, ogrid = _Grid("mgrid", is_sparse=False), _Grid("ogrid", is_sparse=True)
 
 
 class vectorize(np.vectorize):
