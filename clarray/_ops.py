@@ -226,6 +226,20 @@ WHERE = Op(
 ARGMAX = Op("argmax", {}, SLOW, -np.inf)
 ARGMIN = Op("argmin", {}, SLOW, np.inf)
 
+# SciPy's special functions, of real numbers
+ERF = Op("erf", {"f": "erf({0})"}, COSTLY)
+ERFC = Op("erfc", {"f": "erfc({0})"}, COSTLY)
+GAMMA = Op("gamma", {"f": "special_gamma({0})"}, COSTLY)
+GAMMALN = Op("gammaln", {"f": "special_gammaln({0})"}, COSTLY)
+EXPIT = Op("expit", {"f": "K(1) / (K(1) + exp(-{0}))"}, COSTLY)
+LOGIT = Op("logit", {"f": "special_logit({0})"}, COSTLY)
+NDTR = Op("ndtr", {"f": "K(0.5) * erfc({0} * K(-0.7071067811865476))"}, COSTLY)
+XLOGY = Op("xlogy", {"f": "{0} == K(0) && !isnan({1}) ? K(0) : {0} * log({1})"}, COSTLY)
+
+# Random bits, from uint64
+THREEFRY = Op("threefry", {"u": "random_threefry({0}, {1})"}, COSTLY)
+MULTIPLY_HIGH = Op("multiply_high", {"u": "mul_hi({0}, {1})"}, SLOW)
+
 # Operations that only kernels use
 CAST = Op("cast", {})
 REAL = Op("real", {"c": "{0}.re"}, FREE)

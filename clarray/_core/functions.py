@@ -1,6 +1,9 @@
-"""Copying and choosing, dressed as ufuncs so that one path handles all elementwise work."""
+"""Operations that NumPy has no ufunc for, dressed as ufuncs so that one path handles them all."""
 
+import sys
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,10 +52,67 @@ class _Where:
         return chosen
 
 
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """An operation whose operands and result have one dtype, with its twin for the host tier."""
+
+    op: ops.Op
+    on_host: Callable[..., NDArray]
+    dtypes: tuple[DType, ...]
+    """It computes in the one that all its operands have, or else in the first."""
+    nin: int = 1
+    nout = 1
+
+    def resolve_dtypes(
+        self, dtypes: tuple[Any, ...], casting: Any, signature: Any = None
+    ) -> tuple[DType, ...]:
+        *inputs, out = dtypes
+        shared = (own for own in self.dtypes if all(own == each for each in inputs))
+        dtype = next(shared, self.dtypes[0])
+        if signature is not None:
+            named = {np.dtype(each) for each in signature if each not in (None, "-", ">")}
+            if len(named) > 1 or not named.issubset(self.dtypes):
+                raise TypeError(f"{self.op} has no loop for the signature {signature}")
+            dtype = next(iter(named), dtype)
+        casts = [(each, dtype) for each in inputs] + [(dtype, out or dtype)]
+        for source, target in casts:
+            if not np.can_cast(source, target, casting):
+                raise TypeError(f"{self.op} cannot cast {source} to {target} by rule {casting!r}")
+        return (dtype,) * len(dtypes)
+
+    def __call__(
+        self,
+        *operands: Any,
+        out: NDArray | None = None,
+        signature: Any = None,
+        casting: str = "same_kind",
+        order: Any = "K",
+    ) -> NDArray:
+        given = [getattr(x, "dtype", type(x)) for x in operands]
+        dtype = self.resolve_dtypes((*given, None), casting, signature)[0]
+        with np.errstate(all="ignore"):
+            result = self.on_host(*(np.asarray(x, dtype) for x in operands))
+            result = np.asarray(result, dtype, order)
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+
 COPY = _Copy()
 WHERE = _Where()
 
-Function: TypeAlias = np.ufunc | _Copy | _Where
+Function: TypeAlias = np.ufunc | _Copy | _Where | Formula
+
+SCIPY_ROUTINES: dict[str, Callable[..., Any]] = {}
+"""What stands in for the ufuncs of `scipy.special`, by name, which `_routines` fills in."""
+
+
+def scipy_routine_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    """The routine that stands in for a ufunc, if it is SciPy's own and not merely a namesake."""
+    # `scipy.special` itself holds wrappers under SCIPY_ARRAY_API=1.
+    original = getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None)
+    return SCIPY_ROUTINES.get(ufunc.__name__) if original is ufunc else None
 
 
 def warn_if_imaginary_is_lost(source: DType, result: DType) -> None:

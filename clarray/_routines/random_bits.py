@@ -1,0 +1,68 @@
+"""The arithmetic on uint64 that the generators share, alike on ndarrays and on ClArrays."""
+
+from typing import Any
+
+import numpy as np
+
+from clarray import _ops as ops
+from clarray._core import elementwise
+from clarray._core.array import ClArray
+from clarray._core.functions import Formula
+from clarray._core.shell import operands_of
+from clarray._dtypes import UINT64, DType, NDArray
+
+_LOW_HALF = 0xFFFFFFFF
+_THREEFRY_PARITY = 0x1BD11BDA
+_THREEFRY_ROTATIONS = ((17, 29, 16, 24), (13, 15, 26, 6))
+"""For the even stages and the odd ones."""
+
+
+def threefry(counters: Any, key: int) -> Any:
+    """64 random bits for each counter, by Threefry-2x32-20."""
+    return _apply(_THREEFRY, counters, np.uint64(key))
+
+
+def multiply_high(a: Any, b: Any) -> Any:
+    """The upper 64 bits of the 128-bit product."""
+    return _apply(_MULTIPLY_HIGH, a, b)
+
+
+def unit_floats(bits: Any, dtype: DType) -> Any:
+    """Floats in [0, 1), made exactly from as many of the top bits as the dtype can hold."""
+    digits = np.finfo(dtype).nmant + 1
+    # CPUs convert signed integers of the float's own width the fastest.
+    whole = (bits >> (64 - digits)).astype(f"i{dtype.itemsize}")
+    return whole.astype(dtype) * 2.0**-digits
+
+
+def _apply(formula: Formula, *operands: Any) -> Any:
+    if not any(isinstance(x, ClArray) for x in operands):
+        return formula(*operands)
+    return ClArray._wrap_result(elementwise.call(formula, operands_of(operands))[0])
+
+
+def _threefry_on_host(counters: NDArray, key: NDArray) -> NDArray:
+    keys = [int(key) & _LOW_HALF, int(key) >> 32]
+    keys.append(keys[0] ^ keys[1] ^ _THREEFRY_PARITY)
+    x: NDArray = counters.astype(np.uint32) + keys[0]
+    y: NDArray = (counters >> 32).astype(np.uint32) + keys[1]
+    for stage in range(1, 6):
+        for distance in _THREEFRY_ROTATIONS[stage % 2]:
+            x += y
+            y = (y << distance | y >> (32 - distance)) ^ x
+        x += keys[stage % 3]
+        y += (keys[(stage + 1) % 3] + stage) & _LOW_HALF
+    bits: NDArray = y.astype(UINT64) << 32 | x
+    return bits
+
+
+def _multiply_high_on_host(a: NDArray, b: NDArray) -> NDArray:
+    a_high, a_low, b_high, b_low = a >> 32, a & _LOW_HALF, b >> 32, b & _LOW_HALF
+    first = a_high * b_low + (a_low * b_low >> 32)
+    second = a_low * b_high + (first & _LOW_HALF)
+    product: NDArray = a_high * b_high + (first >> 32) + (second >> 32)
+    return product
+
+
+_THREEFRY = Formula(ops.THREEFRY, _threefry_on_host, (UINT64,), nin=2)
+_MULTIPLY_HIGH = Formula(ops.MULTIPLY_HIGH, _multiply_high_on_host, (UINT64,), nin=2)

@@ -1,0 +1,157 @@
+"""NumPy's generators, giving NumPy's own numbers as ClArrays."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarray._core import fallback, host
+from clarray._core.array import ClArray
+from clarray._core.shell import SCALAR_TYPES
+from clarray._dtypes import FLOAT32, FLOAT64
+from clarray._layout import Shape, checked_shape
+from clarray._routines import random_pcg
+from clarray._runtime.counters import counters
+from clarray._runtime.device import default_device
+
+Class = TypeVar("Class", bound=type)
+
+# Preparing a jump takes about as long as NumPy needs for this many times `min_kernel_size` draws.
+_JUMP_COST = 12
+_PLAIN_TYPES = SCALAR_TYPES | {type(None), type, str}
+
+
+def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of NumPy's random functions as a host operation."""
+    name = function.__name__
+    if name == "get_state":
+        return function(*args, **kwargs)
+    if name in ("shuffle", "permutation"):
+        x = args[0] if args else kwargs.get("x")
+        if name == "shuffle" and not isinstance(x, ClArray):
+            return function(*args, **kwargs)  # A list is shuffled itself, whatever it holds.
+        if type(x) is ClArray and x.ndim and x.size >= max(x.device.min_kernel_size, 1):
+            source = function.__self__  # type: ignore[attr-defined]
+            # Only a Generator takes an axis, and NumPy is left to refuse what it does not take.
+            if isinstance(source, np.random.Generator) or len(args) + len(kwargs) == 1:
+                return (_shuffle if name == "shuffle" else _permutation)(source, *args, **kwargs)
+    given = (*args, *(value for key, value in kwargs.items() if key != "size"))
+    if not _PLAIN_TYPES.issuperset(map(type, given)):
+        return fallback.run(ClArray, name, function, args, kwargs, is_by_choice=True)
+    result = function(*args, **kwargs)  # A short cut for loops of single draws.
+    if not isinstance(result, np.ndarray | np.generic):
+        return result
+    counters.host_ops += 1
+    handle = host.adopt(default_device(), result)
+    return ClArray._wrap(handle, is_scalar=isinstance(result, np.generic))
+
+
+def _permutation(source: Any, x: ClArray, axis: int = 0) -> Any:
+    """NumPy draws only the order, so that the data stays on its device."""
+    order = source.permutation(x.shape[normalize_axis_index(axis, x.ndim)])
+    counters.host_ops += 1
+    return np.take(x, order, axis)
+
+
+def _shuffle(source: Any, x: ClArray, axis: int = 0) -> None:
+    if not x.handle.writeable:
+        raise ValueError("array is read-only")
+    x[...] = _permutation(source, x, axis)
+
+
+def _delegating(cls: Class) -> Class:
+    """Give a subclass every public method of its base that it lacks, run on `self._plain`.
+
+    NumPy's methods call one another, and there they must get ndarrays.
+    """
+
+    def delegate(name: str, inherited: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(inherited)
+        def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return draw(getattr(self._plain, name), *args, **kwargs)
+
+        return method
+
+    for name, inherited in vars(cls.__bases__[0]).items():
+        if callable(inherited) and not name.startswith("_") and name not in vars(cls):
+            setattr(cls, name, delegate(name, inherited))
+    return cls
+
+
+@_delegating
+class Generator(np.random.Generator):
+    """As `numpy.random.Generator`. With PCG64, many uniform floats are made on the device."""
+
+    __module__ = "clarray.random"
+
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        super().__init__(bit_generator)
+        self._plain = np.random.Generator(bit_generator)
+
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if out is not None:
+            return draw(self._plain.random, size, dtype, out=out)
+        if (shape := self._shape_to_jump(size)) and np.dtype(dtype) in (FLOAT32, FLOAT64):
+            return random_pcg.uniform(self.bit_generator, shape, np.dtype(dtype), 0, 1)  # type: ignore[arg-type]
+        return draw(self._plain.random, size, dtype)
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        if (shape := self._shape_to_jump(size)) and _is_real(low) and _is_real(high):
+            width = float(high) - float(low)
+            if 0 < width < math.inf:
+                return random_pcg.uniform(self.bit_generator, shape, FLOAT64, float(low), width)  # type: ignore[arg-type]
+        return draw(self._plain.uniform, low, high, size)
+
+    def spawn(self, n_children: int) -> list[Generator]:  # type: ignore[override]
+        return list(map(Generator, self.bit_generator.spawn(operator.index(n_children))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.bit_generator,)
+
+    def _shape_to_jump(self, size: Any) -> Shape | None:
+        """The shape of a draw that the device can make, and that is large enough to pay."""
+        if size is None or type(self.bit_generator) is not np.random.PCG64:
+            return None
+        shape = checked_shape(size)
+        least = _JUMP_COST * max(default_device().min_kernel_size, random_pcg.ROW)
+        return shape if math.prod(shape) >= least else None
+
+
+@_delegating
+class RandomState(np.random.RandomState):
+    """As `numpy.random.RandomState`."""
+
+    __module__ = "clarray.random"
+
+    def __init__(self, seed: Any = None) -> None:
+        self.__setstate__(np.random.RandomState(_on_host(seed)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (0,), self._plain
+
+    def __setstate__(self, plain: Any) -> None:
+        super().__init__(plain._bit_generator)
+        self._plain = plain
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """As `numpy.random.default_rng`. Given a generator, it shares that one's state."""
+    if isinstance(seed, Generator):
+        return seed
+    return Generator(np.random.default_rng(_on_host(seed)).bit_generator)
+
+
+def _on_host(seed: Any) -> Any:
+    return seed.tolist() if isinstance(seed, ClArray) else seed
+
+
+def _is_real(bound: Any) -> bool:
+    if isinstance(bound, ClArray):
+        return bound.ndim == 0 and bound.dtype.kind in "iuf"
+    return isinstance(bound, int | float | np.integer | np.floating)
