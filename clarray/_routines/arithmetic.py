@@ -1,26 +1,27 @@
-"""Elementwise functions that are not ufuncs, and the product of vectors."""
+"""Elementwise functions that are not ufuncs."""
 
 import operator
 from typing import Any
 
 import numpy as np
 
-from clarray._core import elementwise, primitives, ufunc_calls
+from clarray._core import elementwise, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.shell import NoKernel, handle_of, operands_of
 from clarray._core.ufunc_calls import ABSENT
-from clarray._dtypes import computed_as
 from clarray._routines import ufuncs
 from clarray._routines.creation import asarray
 from clarray._routines.registry import implements
 
-__all__ = ["astype", "clip", "copyto", "dot", "round", "where"]
+__all__ = ["astype", "clip", "copyto", "round", "where"]
 
 
 @implements(np.where)
 def where(condition: Any, x: Any = ABSENT, y: Any = ABSENT, /) -> Any:
+    if x is ABSENT and y is ABSENT and isinstance(condition, ClArray):
+        return condition.nonzero()
     if x is ABSENT or y is ABSENT:
         raise NoKernel
     return ClArray._wrap(elementwise.where(*operands_of((condition, x, y))))
@@ -101,23 +102,3 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         mask = ufunc_calls.mask_of(where, dst.handle)
         source = elementwise.where(mask, elementwise.copy(source, dst.dtype), dst.handle)
     elementwise.assign(dst.handle, source)
-
-
-@implements(np.dot)
-def dot(a: Any, b: Any, out: Any = None) -> Any:
-    """Vectors and scalars have kernels; matrices go to NumPy."""
-    device = elementwise.device_of([x.handle for x in (a, b) if isinstance(x, ClArray)])
-    left, right = handle_of(a, device), handle_of(b, device)
-    ranks = len(left.shape), len(right.shape)
-    if out is not None or (min(ranks) and max(ranks) > 1):
-        raise NoKernel
-    if not min(ranks):
-        return ClArray._wrap_result(elementwise.apply(np.multiply, (left, right)))
-    if left.shape != right.shape:
-        raise ValueError(f"shapes {left.shape} and {right.shape} are not aligned")
-    dtype = np.result_type(left.dtype, right.dtype)
-    wide = computed_as(dtype)
-    options = elementwise.Options((None, None, wide))
-    (products,) = elementwise.call(np.multiply, (left, right), None, options)
-    total = primitives.reduce(np.add, products, (0,), wide)
-    return ClArray._wrap_result(total if wide == dtype else elementwise.copy(total, dtype))

@@ -1,3 +1,197 @@
-"""Counting values in bins."""
+"""Histograms. NumPy lays out the edges, from the data's extremes; the device bins and counts."""
 
-__all__: list[str] = []
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clarray._core.array import ClArray
+from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._dtypes import FLOAT64, NDArray, computed_as
+from clarray._routines.creation import asarray
+from clarray._routines.operands import on_host, on_one_device, prefer_numpy_on_cpu
+from clarray._routines.registry import implements, in_numpy_if_small
+
+__all__ = ["digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
+
+
+@implements(np.histogram_bin_edges)
+@in_numpy_if_small
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    values, _ = _flat_sample(a, weights)
+    return asarray(_edges(values, on_host(bins), on_host(range)), device=values.device)
+
+
+@implements(np.histogram)
+@in_numpy_if_small
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, Any]:
+    values, weights = _flat_sample(a, weights)
+    bounds = on_host(range)
+    edges = _edges(values, on_host(bins), bounds)
+    counts = _counts([values], [edges], [bounds], weights)
+    if weights is not None:
+        whole = counts if weights.dtype.kind == "f" else counts.astype(np.int64)  # To wrap around.
+        counts = whole.astype(weights.dtype, copy=False)
+    if density:
+        counts = counts / np.diff(edges).astype(FLOAT64) / counts.sum()
+    return counts, bins if _is_edges(bins) else asarray(edges, device=values.device)
+
+
+@implements(np.histogramdd)
+@in_numpy_if_small
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, list[Any]]:
+    columns, weights = _columns(sample, weights)
+    rank, bins, bounds = len(columns), on_host(bins), on_host(range)
+    bins = bins if np.iterable(bins) else [bins] * rank
+    bounds = [None] * rank if bounds is None else bounds
+    if len(bins) != rank or len(bounds) != rank:
+        raise ValueError(f"bins and range must have one entry for each of {rank} dimensions")
+    edges = [
+        np.histogramdd(_extremes(column, each, ends)[:, None], [each], [ends])[1][0]
+        for column, each, ends in zip(columns, bins, bounds)
+    ]
+    counts = _counts(columns, edges, bounds, weights).astype(FLOAT64)
+    if density:
+        total = counts.sum()
+        for widths in np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True):
+            counts = counts / widths
+        counts = counts / total
+    return counts, [asarray(each, device=counts.device) for each in edges]
+
+
+@implements(np.histogram2d)
+@in_numpy_if_small
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Any, Any, Any]:
+    if len(x) != len(y):
+        raise ValueError("x and y must have the same length.")
+    is_shared_edges = bool(np.iterable(bins)) and len(bins) > 2
+    counts, edges = histogramdd(
+        [x, y], [bins, bins] if is_shared_edges else bins, range, density, weights
+    )
+    return counts, edges[0], edges[1]
+
+
+@implements(np.digitize)
+@in_numpy_if_small
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    values, edges = on_one_device(x, bins)
+    known = edges.to_numpy()
+    np.digitize(np.empty(0, values.dtype), known)  # NumPy checks that they are monotonic.
+    if np.isnan(known).any():
+        raise NoKernel
+    side: Any = "left" if right else "right"
+    if known[0] <= known[-1]:
+        return np.searchsorted(edges, values, side)
+    return len(known) - np.searchsorted(edges[::-1], values, side)
+
+
+def _is_edges(bins: Any) -> bool:
+    return isinstance(bins, ClArray) and bins.ndim == 1
+
+
+def _flat_sample(a: Any, weights: Any) -> tuple[Any, Any]:
+    values, weights = on_one_device(a, weights)
+    if weights is not None and weights.shape != values.shape:
+        raise ValueError("weights should have the same shape as a.")
+    if any(x is not None and x.dtype.kind not in "iuf" for x in (values, weights)):
+        raise NoKernel
+    return values.reshape(-1), None if weights is None else weights.reshape(-1)
+
+
+def _columns(sample: Any, weights: Any) -> tuple[list[Any], Any]:
+    """The coordinates, as one vector for each dimension, and the weights."""
+    if isinstance(sample, list | tuple) and sample and np.ndim(sample[0]):
+        *columns, weights = on_one_device(*sample, weights)
+    else:
+        points, weights = on_one_device(sample, weights)
+        columns = list(points.T) if points.ndim == 2 else [points]
+    dtype = np.result_type(*(column.dtype for column in columns))
+    vectors = columns if weights is None else [*columns, weights]
+    if any(each.shape != (columns[0].size,) or each.dtype.kind not in "iuf" for each in vectors):
+        raise NoKernel
+    return [column.astype(dtype, copy=False) for column in columns], weights
+
+
+def _edges(values: Any, bins: Any, bounds: Any) -> NDArray:
+    if isinstance(bins, str):  # The estimators need more of the data than its extremes.
+        prefer_numpy_on_cpu(values)
+        raise NoKernel
+    return np.histogram_bin_edges(_extremes(values, bins, bounds), bins, bounds)
+
+
+def _extremes(values: Any, bins: Any, bounds: Any) -> NDArray:
+    """As little of the data as gives the same edges."""
+    if bounds is not None or np.ndim(bins):
+        return np.empty(0, values.dtype)
+    return np.array(on_host([values.min(), values.max()]))
+
+
+def _counts(columns: list[Any], edges: list[NDArray], bounds: Any, weights: Any) -> Any:
+    """How many points, or what weight, is in each cell of the grid."""
+    shape = [len(each) - 1 for each in edges]
+    if min(shape) < 1 or any(np.isnan(each).any() for each in edges):
+        raise FasterInNumPy
+    size = math.prod(shape)
+    index_type = np.int32 if size < 2**31 else np.int64
+    cells: Any = None
+    is_inside: Any = None
+    for values, fences, ends in zip(columns, edges, bounds):
+        is_within = (values >= fences[0]) & (values <= fences[-1])
+        bins = _bins_by_arithmetic(values, fences, ends)
+        if bins is None:
+            if len(columns) == 1 and weights is None:  # NumPy sorts blocks, and searches those.
+                prefer_numpy_on_cpu(values)
+            bins = np.searchsorted(asarray(fences[1:-1], device=values.device), values, "right")
+        bins = bins.astype(index_type)
+        cells = bins if cells is None else cells * (len(fences) - 1) + bins
+        is_inside = is_within if is_inside is None else is_inside & is_within
+    # One more cell takes the outliers. Dropping the names lets the steps above fuse away.
+    cells = np.where(is_inside, cells, size)
+    del bins, is_within, is_inside
+    return np.bincount(cells, weights, size + 1)[:size].reshape(shape)
+
+
+def _bins_by_arithmetic(values: Any, edges: NDArray, bounds: Any) -> Any:
+    """The bin of each value within the edges, or None unless a formula gives every edge exactly."""
+    dtype = np.result_type(values.dtype, edges.dtype)
+    if dtype.kind in "iu" and max(-int(edges[0]), int(edges[-1])) < 2**53:
+        dtype = FLOAT64
+    if dtype.kind != "f":
+        return None
+    candidates = [edges[[0, -1]].astype(dtype)]
+    if bounds is not None:  # The edges may have been spaced in double precision, then rounded.
+        candidates.append(np.array(bounds, FLOAT64))
+    for first, last in candidates:
+        if locate := _locator(edges.astype(dtype), first, last):
+            return locate(values.astype(dtype, copy=False))
+    return None
+
+
+def _locator(edges: NDArray, first: Any, last: Any) -> Callable[[Any], Any] | None:
+    """A function from values to bins, if these edges are evenly spaced from `first` to `last`."""
+    count, wide = len(edges) - 1, computed_as(edges.dtype)
+
+    def edge(bins: Any) -> Any:
+        return (bins.astype(first.dtype) * step + first).astype(edges.dtype)
+
+    def guess(values: Any) -> Any:
+        scaled = (values.astype(wide) - wide.type(first)) * (1 / wide.type(step))
+        return np.fmin(np.fmax(np.floor(scaled), 0), count - 1)
+
+    def locate(values: Any) -> Any:
+        near = guess(values)
+        return np.fmin(near - (values < edge(near)) + (values >= edge(near + 1)), count - 1)
+
+    with np.errstate(all="ignore"):
+        step, numbers = (last - first) / count, np.arange(count)
+        # Guesses grow with the value, so if these lag by at most one, all are within one.
+        lag = numbers - guess(edges[:-1])
+        is_exact = np.array_equal(edge(numbers), edges[:-1]) and np.all((lag == 0) | (lag == 1))
+    return locate if is_exact and count <= 2 ** np.finfo(wide).nmant else None

@@ -1,0 +1,33 @@
+"""Declaring the functions of `clarray.linalg` and `clarray.fft`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from clarray._core.array import run_in_numpy
+from clarray._core.shell import ROUTINES
+from clarray._routines.registry import Routine, implements
+
+
+def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine], Routine]:
+    """As `implements`, for a routine that pickle must look for outside the top-level module."""
+
+    def register(routine: Routine) -> Routine:
+        registered = implements(function)(routine)
+        registered.__module__ = routine.__module__
+        registered.__doc__ = routine.__doc__ or f"As `{function.__module__}.{function.__name__}`."
+        return registered
+
+    return register
+
+
+def on_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that NumPy's tuned libraries run by design: a host operation, not a fallback."""
+
+    @functools.wraps(function)
+    def in_numpy(*args: Any, **kwargs: Any) -> Any:
+        return run_in_numpy(function, args, kwargs, is_by_choice=True)
+
+    in_numpy.__module__ = function.__module__.replace("numpy", "clarray")
+    ROUTINES[function] = in_numpy
+    return in_numpy
