@@ -239,7 +239,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     if np.shape(repeats) not in ((), (1,)):
         return _repeated_unevenly(source, as_array(repeats, source.device), axis)
     count = np.asarray(repeats).item()
-    if not isinstance(count, int):
+    if type(count) is not int:
         raise NoKernel
     leave_to_numpy_if_small(source.size * count, source)
     before, length, after = source.shape[:axis], source.shape[axis], source.shape[axis + 1 :]

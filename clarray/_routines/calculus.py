@@ -34,8 +34,9 @@ __all__ = [
     "unwrap",
 ]
 
-# NumPy's dot product does about this many terms in the time that a ufunc takes for one element.
-_PRODUCTS_PER_ELEMENT = 16
+# NumPy's BLAS is so quick that this many terms of a convolution count as one element of work.
+_PRODUCTS_PER_ELEMENT = 256
+# More than this would be a burden on memory, if they were ever stored.
 _MAX_STORED_PRODUCTS = 1 << 26
 
 # Differences and integrals

@@ -142,11 +142,11 @@ def trace(
     return statistics.sum(as_array(a).diagonal(offset, axis1, axis2), -1, dtype, out)
 
 
-@implements(np.fill_diagonal)
+@implements(np.fill_diagonal, takes_quantized=True)
 @in_numpy_if_small
 def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if not isinstance(a, ClArray) or (wrap and a.ndim == 2 and a.shape[0] > a.shape[1]):
-        raise NoKernel
+    if type(a) is not ClArray or (wrap and a.ndim == 2 and a.shape[0] > a.shape[1]):
+        raise NoKernel  # For a quantized array too: the fallback writes its codes.
     if a.ndim != 2:
         _check_cube(a)
     diagonal = _main_diagonal(a)

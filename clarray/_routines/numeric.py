@@ -113,7 +113,7 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
         raise NoKernel
     picks, *options = as_operands(a, *choices)
     picks, options = as_array(picks), _in_common_dtype(options)
-    if picks.dtype.kind not in "biu":
+    if not np.can_cast(picks.dtype, np.intp):
         raise TypeError(f"cannot choose by indices of dtype {picks.dtype}")
     picks = picks.astype(np.intp, copy=False)
     if mode != "raise":

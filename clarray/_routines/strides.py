@@ -15,11 +15,10 @@ from clarray._routines.registry import implements
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> ClArray:
-    return as_array(x)._viewed(
-        lambda each: stride_tricks.sliding_window_view(
-            each, window_shape, axis, writeable=writeable
-        )
+    windows = as_array(x)._viewed(
+        lambda a: stride_tricks.sliding_window_view(a, window_shape, axis, writeable=writeable)
     )
+    return _ready_for_kernels(windows)
 
 
 @implements(stride_tricks.as_strided, takes_quantized=True)
@@ -34,6 +33,8 @@ def as_strided(
 ) -> ClArray:
     """As NumPy's, but a view that reaches outside the array's memory is always a ValueError."""
     source = as_array(x)
+    if getattr(source.dtype, "axis", None) is not None:
+        raise ValueError("strides can't follow per-channel scales: use dequantize() first")
     layout = source.handle.layout
     shape = layout.shape if shape is None else checked_shape(shape)
     if strides is None:
@@ -45,6 +46,15 @@ def as_strided(
     first, last = source.handle.root.layout.span
     if start < stop and (start < first or stop > last or not source.size):
         raise ValueError(f"shape {shape} and strides {strides} reach outside the array's memory")
-    return source._viewed(
-        lambda each: stride_tricks.as_strided(each, shape, strides, writeable=writeable)
+    view = source._viewed(
+        lambda a: stride_tricks.as_strided(a, shape, strides, writeable=writeable)
     )
+    return _ready_for_kernels(view)
+
+
+def _ready_for_kernels(view: ClArray) -> ClArray:
+    """Kernels read a host array from a copy, which for overlapping elements could be enormous."""
+    if view.size >= view.device.min_kernel_size and view.handle.host is not None:
+        with view.device.lock:
+            view.handle.root._move_to_device()
+    return view
