@@ -15,6 +15,7 @@ from clarray._layout import checked_shape
 from clarray._routines.composing import along, as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.creation import arange, array, ones, zeros
 from clarray._routines.manipulation import broadcast_to, concatenate, expand_dims, flip, moveaxis
+from clarray._routines.operands import prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._runtime.device import Device
 
@@ -248,8 +249,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 def _repeated_unevenly(source: ClArray, counts: ClArray, axis: int) -> Any:
-    if source.device.shares_memory:  # One pass there, against a search for every element here.
-        raise FasterInNumPy
+    prefer_numpy_on_cpu(source)  # One pass there, against a search for every element here.
     leave_to_numpy_if_small(source.size, source, counts)
     if not np.can_cast(counts.dtype, np.intp):
         raise NoKernel
@@ -293,6 +293,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
             raise ValueError(f"a mask of shape {obj.shape} doesn't match an axis of {length}")
         if not obj.size:
             return source.copy("A")
+    prefer_numpy_on_cpu(source)
     is_kept = ones(length, bool, device=source.device)
     is_kept[obj] = False
     return np.compress(is_kept, source, axis)

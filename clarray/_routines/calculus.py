@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarray._core.array import ClArray
-from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import FLOAT64, computed_as
 from clarray._engine.tape import tape_of
@@ -17,6 +17,7 @@ from clarray._routines.assembly import atleast_1d, stack
 from clarray._routines.composing import along, as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.creation import empty_like, ones_like, zeros_like
 from clarray._routines.manipulation import broadcast_to, concatenate, moveaxis
+from clarray._routines.operands import prefer_numpy_on_cpu
 from clarray._routines.padding import pad
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._routines.strides import sliding_window_view
@@ -189,8 +190,7 @@ def interp(
         raise ValueError("xp and fp must be 1-d and of the same length")
     if knots.size < 2:
         raise NoKernel
-    if at.device.shares_memory:  # NumPy starts each search where the last one ended.
-        raise FasterInNumPy
+    prefer_numpy_on_cpu(at)  # It starts each search where the last one ended.
     piece = np.searchsorted(knots, at, "right") - 1
     x0, x1, y0, y1 = (
         np.take(ends, piece, mode="clip")

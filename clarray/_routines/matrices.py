@@ -14,6 +14,7 @@ from clarray._routines.assembly import resize
 from clarray._routines.composing import as_array, leave_to_numpy_if_small
 from clarray._routines.creation import arange, asarray, empty, zeros
 from clarray._routines.manipulation import broadcast_to
+from clarray._routines.operands import prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._routines.strides import as_strided
 from clarray._runtime.device import Device
@@ -67,14 +68,14 @@ def triu(m: Any, k: int = 0) -> Any:
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> Any:
     m = n if m is None else m
     leave_to_numpy_if_small(n * m)
-    return np.nonzero(_is_lower(n, m, k))
+    return _positions(_is_lower(n, m, k))
 
 
 @implements(np.triu_indices)
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> Any:
     m = n if m is None else m
     leave_to_numpy_if_small(n * m)
-    return np.nonzero(~_is_lower(n, m, k - 1))
+    return _positions(~_is_lower(n, m, k - 1))
 
 
 @implements(np.tril_indices_from, takes_quantized=True)
@@ -99,6 +100,11 @@ def _is_lower(rows: Any, columns: Any, k: Any, device: Device | None = None) -> 
     dtype = np.int32 if max(rows, columns) + abs(k) < 2**31 else np.int64  # Twice the lanes.
     last_columns = arange(k, rows + k, dtype=dtype, device=device)
     return arange(columns, dtype=dtype, device=device) <= last_columns[:, None]
+
+
+def _positions(mask: ClArray) -> Any:
+    prefer_numpy_on_cpu(mask)
+    return np.nonzero(mask)
 
 
 def _lower_part_of(source: ClArray, k: int) -> Any:
@@ -189,6 +195,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> ClArray:
     rising = result if increasing else result[:, ::-1]
     rising[:, 0] = 1
     if columns > _MAX_FUSED_POWERS:
+        prefer_numpy_on_cpu(source)
         factors = broadcast_to(source[:, None], (rows, columns - 1))
         rising[:, 1:] = np.cumprod(factors, 1, result.dtype)
     else:
