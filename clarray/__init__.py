@@ -8,6 +8,9 @@ import typing as _typing
 
 import numpy as _numpy
 
+from clarray import fft as fft
+from clarray import linalg as linalg
+from clarray import special as special
 from clarray._core.array import ClArray as ClArray
 from clarray._core.copies import Transfer as Transfer
 from clarray._core.fallback import FallbackError as FallbackError
@@ -29,6 +32,7 @@ from clarray._routines.creation import *
 from clarray._routines.histograms import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
+from clarray._routines.matmul import *
 from clarray._routines.matrices import *
 from clarray._routines.moments import *
 from clarray._routines.nanfunctions import *
@@ -57,7 +61,7 @@ ndarray = ClArray
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("fft", "layouts", "linalg", "random", "special"):
+    if name in ("layouts", "lib", "random"):
         return _importlib.import_module(f"clarray.{name}")
     return _counterpart(_numpy, name)
 

@@ -60,6 +60,11 @@ class QuantizedDType:
     def _scales(self) -> NDArray:
         return np.array(self.scale, np.float32)
 
+    @cached_property
+    def scales_by_device(self) -> dict[Any, Any]:
+        """Where arrays keep the channels' scales once they have sent them to a device."""
+        return {}
+
     def scale_for(self, ndim: int) -> Any:
         """The scale as an operand that broadcasts against an array of this rank."""
         if self.axis is None:
@@ -99,6 +104,8 @@ class QuantizedDType:
         along = scales[tuple(slice(None) if axis in axes else 0 for axis in range(scales.ndim))]
         if not axes:
             return qsymm8(along, rounding=self.rounding)
+        if axes[0] == self.axis and np.array_equal(along, self._scales):
+            return self  # Listing many scales again would take longer than a kernel.
         return replace(self, scale=tuple(along.tolist()), axis=axes[0])
 
     def _arguments(self) -> tuple[Any, ...]:

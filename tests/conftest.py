@@ -54,3 +54,9 @@ def device(request):
 def kernel_device(request):
     """For tests that prove what kernels do."""
     yield from _entered(request.param)
+
+
+@pytest.fixture
+def gpu_kernels():
+    """For the kernels that only a device with memory of its own uses."""
+    yield from _entered("gpu_kernels")

@@ -328,8 +328,9 @@ HOST_ACCESSES = [
     np.asarray,
     repr,
     pickle.dumps,
-    np.sort,
-    np.cumsum,
+    np.packbits,
+    lambda x: np.sort(x).tolist(),
+    lambda x: np.cumsum(x).tolist(),
     lambda x: np.asarray(x, copy=False),
     lambda x: np.from_dlpack(x, device="cpu"),
     lambda x: np.add(x, 1, out=np.empty(x.shape, x.dtype)),
@@ -338,8 +339,9 @@ HOST_ACCESSES = [
     lambda x: x.item(0),
     lambda x: int(x[0]),
     lambda x: list(x.flat[:2]),
-    lambda x: x[[0]],
-    lambda x: x.__setitem__([0], 1),
+    lambda x: x[[0]].tolist(),
+    lambda x: x[x > 0],
+    lambda x: x.flat.__setitem__([0], 1),
     lambda x: x.map().__enter__(),
     lambda x: x.copy_out(),
     lambda x: x.copy_in(np.zeros(x.shape, x.dtype)),
@@ -375,7 +377,9 @@ def test_a_refused_write_changes_nothing(protected, memfd):
     with pytest.raises(ProtectedMemoryError):
         plain[...] = protected
     with pytest.raises(ProtectedMemoryError):
-        blank[[0]] = protected[:1]
+        plain[[0]] = protected[:1]
+    with pytest.raises(ProtectedMemoryError):
+        blank.flat[[0]] = protected[:1]
     with pytest.raises(ValueError, match="broadcast"):
         blank[...] = protected[:5]
     assert_same(plain, RAMP)

@@ -58,7 +58,7 @@ def test_functions(device, namespace, case):
     a[m[:2]]  # raises
     a[[0, 6]] = 9; a  # raises
     xp.tri(3), xp.indices((2, 2)), xp.hamming(4), xp.fft.fftfreq(4), xp.concatenate([h, h])
-    xp.fromfunction(lambda x, y: x + y, (2, 2)), xp.fromiter(k, int), xp.logspace(0, 1, 3)
+    xp.fromfunction(lambda x, y: x + y, (2, 2)), xp.fromiter(k, int), xp.kaiser(3, 2)
     xp.r_[v, 1, 2:4], xp.c_[k, k], xp.mgrid[:2, :3], xp.ogrid[:2, :j], a[xp.s_[1:]]
     xp.vectorize(lambda x, y: x + y)(k, 1), xp.vectorize(otypes=[float])(abs)([1, -2])
     r = xp.random; r.seed(0); x = [1, 2, 3, 4]; r.shuffle(x); r.shuffle(a); x, r.rand(2)
@@ -89,7 +89,13 @@ def test_arrays_in_other_containers(device):
 
 def test_each_fallback_counts_once(device):
     x = clarray.arange(4)
-    for use in (np.median, clarray.sort, np.add.accumulate, clarray.ClArray.cumsum, lambda x: x[x]):
+    for use in (
+        np.i0,
+        clarray.poly,
+        np.subtract.reduce,
+        clarray.ClArray.byteswap,
+        lambda x: x.flat[x],
+    ):
         with counting() as work:
             use(x)
         assert work.fallbacks == 1
@@ -102,11 +108,11 @@ def test_each_fallback_counts_once(device):
 @pytest.mark.parametrize(
     ("name", "use"),
     [
-        ("median", np.median),
-        ("sort", lambda x: x.sort()),
-        ("add.at", lambda x: np.add.at(x, [0], 1)),
-        ("indexing", lambda x: x.__setitem__([0], 9)),
-        ("hamming", lambda x: clarray.hamming(3)),
+        ("i0", np.i0),
+        ("byteswap", lambda x: x.byteswap(inplace=True)),
+        ("subtract.reduce", np.subtract.reduce),
+        ("flat", lambda x: x.flat.__setitem__([0], 9)),
+        ("kaiser", lambda x: clarray.kaiser(3, 2)),
     ],
 )
 def test_strict_mode_raises_instead(name, use):
@@ -122,10 +128,10 @@ def test_a_large_transfer_warns_once_at_the_callers_line(device, monkeypatch):
     x = clarray.asarray(np.zeros(1 << 21))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        np.ptp(x[:100])
+        np.i0(x[:100])
         assert not caught
-        np.ptp(x)
-        np.ptp(x)
+        np.i0(x)
+        np.i0(x)
     expected = [] if device.shares_memory else [(clarray.FallbackWarning, __file__)]
     assert [(each.category, each.filename) for each in caught] == expected
 

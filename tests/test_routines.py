@@ -128,9 +128,17 @@ def test_views_and_questions_cost_nothing(kernel_device):
     assert (work.kernels_launched, work.bytes_to_host, work.fallbacks) == (0, 0, 0)
 
 
-@pytest.mark.parametrize("function", ROUTINES, ids=lambda function: function.__name__)
+NUMPY_FUNCTIONS = [
+    function
+    for function in ROUTINES
+    if getattr(function, "__module__", "").startswith("numpy")
+    and not isinstance(function, np.ufunc)
+]
+
+
+@pytest.mark.parametrize("function", NUMPY_FUNCTIONS, ids=lambda function: function.__name__)
 def test_signature_takes_what_numpy_takes(function):
-    ours = inspect.signature(getattr(clarray, function.__name__)).parameters
+    ours = inspect.signature(ROUTINES[function]).parameters
     try:
         theirs = inspect.signature(function).parameters
     except ValueError:

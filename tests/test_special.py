@@ -149,3 +149,15 @@ def test_only_complex_numbers_need_scipy(device, monkeypatch):
 
 def test_they_pickle():
     assert pickle.loads(pickle.dumps(special.erf)) is special.erf
+
+
+def test_scipys_own_ufuncs_reach_the_kernels(device):
+    data = np.linspace(0.1, 3, 50)
+    x, out = clarray.asarray(data), clarray.empty(50)
+    with counting() as work:
+        assert scipy.special.xlogy(2, scipy.special.erf(x), out=out) is out
+    is_small = device.min_kernel_size > 0
+    assert (work.kernels_launched, work.host_ops) == ((0, 2) if is_small else (1, 0))
+    assert work.fallbacks == 0
+    assert_same(out, scipy.special.xlogy(2, scipy.special.erf(data)), atol=1e-14)
+    assert_same(scipy.special.erf(x * 1j), scipy.special.erf(data * 1j))

@@ -173,6 +173,15 @@ class CpuWriter(Writer):
             return [self.let(value.dtype, f"{self._blocks[value]}[row]")]
         buffer, at, dtype = value.source, value.at, value.dtype
         pointer, first = self.pointer(buffer, dtype), self.address(buffer, at)
+        if value.args:
+            (distance,) = self.names[value.args[0]]
+            if self.lane in self.nest.variables_of[value.args[0]]:
+                name, distances = self.let(dtype, self.dialect.constant(dtype, 0)), self.fresh()
+                self.line(f"long {distances}[{self.width}];")
+                self.line(f"vstore{self.width}({distance}, 0, {distances});")
+                self._fill_by_lane(name, dtype, f"{pointer}[{distances}[lane] + {{}}]", buffer, at)
+                return [name]
+            pointer = f"({pointer} + {component(distance, 0)})"
         if self.lane not in at.variables:
             return [self.splat(dtype, f"{pointer}[{first}]")]
         stride, wraps = at.stride_along(self.lane), wraps_along(at, self.lane)
@@ -355,6 +364,7 @@ def _runs_across(value: Value, lane: Var, across: Var) -> bool:
     at = value.at
     return (
         value.kind is Kind.LOAD
+        and not value.args
         and at.coefficient(across) == 1
         and abs(at.coefficient(lane)) > MAX_LITERAL_STRIDE
         and not any(isinstance(atom, Wrap) for atom, _ in at.terms)

@@ -196,6 +196,10 @@ class GpuWriter(Writer):
     def load(self, value: Value) -> Names:
         buffer, at, dtype = value.source, value.at, value.dtype
         access, moves = Access(buffer, at, dtype, False), self._moves(at)
+        if value.args:
+            addresses = [self.address(buffer, at, moved) for moved in moves]
+            pairs = side_by_side([addresses, self.names[value.args[0]]])
+            return [self.let(dtype, f"{self.pointer(buffer, dtype)}[{a} + {b}]") for a, b in pairs]
         if self.is_packed and self._is_aligned(access):
             field, stride = self.field_of(buffer, at), at.coefficient(self.column)
             items = [field + copy * stride for copy in range(self.copies)]
@@ -210,7 +214,7 @@ class GpuWriter(Writer):
         self, access: Access, moved: dict[Var, str], field: int, item: int, width: int
     ) -> str:
         """An item, counted from the start of the access's record, out of a vector loaded once."""
-        buffer, at, dtype, _ = access
+        buffer, at, dtype = access[:3]
         start = self.address(buffer, Index(at.constant - field, at.terms), moved)
         source = self._vector_at(buffer, start, dtype, width, item // width)
         if source not in self._vectors:

@@ -21,7 +21,7 @@ Ref = TypeVar("Ref")
 
 
 class Kind(Enum):
-    LOAD = "an item of buffer `source` at `at`"
+    LOAD = "an item of buffer `source` at `at`, plus its argument if it has one"
     SCALAR = "the tape's scalar number `source`"
     CONSTANT = "the whole number `source`"
     IOTA = "the index `at` itself"
@@ -50,6 +50,7 @@ class Access(NamedTuple):
     at: Index
     dtype: DType
     is_store: bool
+    is_gathered: bool = False
 
 
 class Builder:
@@ -69,11 +70,15 @@ class Builder:
     def apply(self, op: Op, dtype: DType, *args: int) -> int:
         return self.add(Value(Kind.APPLY, dtype, args, op))
 
-    def load(self, dtype: DType, buffer: int, offset: Index) -> int:
-        """Read at an offset in bytes."""
+    def load(self, dtype: DType, buffer: int, offset: Index, *moved: int) -> int:
+        """Read at an offset in bytes, perhaps moved by a value that counts real numbers."""
         real = real_part(dtype)
         parts = [
-            self.add(Value(Kind.LOAD, real, source=buffer, at=offset.in_units(real.itemsize, part)))
+            self.add(
+                Value(
+                    Kind.LOAD, real, moved, source=buffer, at=offset.in_units(real.itemsize, part)
+                )
+            )
             for part in range(dtype.itemsize // real.itemsize)
         ]
         return self.apply(ops.COMPLEX, dtype, *parts) if dtype.kind == "c" else parts[0]
@@ -157,7 +162,7 @@ class Nest:
     def accesses(self) -> Iterator[Access]:
         for value in self.values:
             if value.kind is Kind.LOAD:
-                yield Access(value.source, value.at, value.dtype, False)
+                yield Access(value.source, value.at, value.dtype, False, bool(value.args))
         for store in self.stores:
             yield Access(store.buffer, store.at, self.values[store.value].dtype, True)
 

@@ -96,8 +96,9 @@ def arrange(nest: Nest, lanes: int, combine_cost: int) -> Tiling:
 def transposes(nest: Nest, tiling: Tiling) -> bool:
     """Whether some access jumps along the column, but would run along the fastest outer axis."""
     return bool(tiling.outer) and any(
-        abs(access.at.stride_along(tiling.column)) > MAX_RECORD
-        and 0 < abs(access.at.stride_along(tiling.outer[-1])) <= MAX_RECORD
+        0 < abs(access.at.stride_along(tiling.outer[-1])) <= MAX_RECORD
+        and abs(access.at.stride_along(tiling.column))
+        > max(abs(access.at.stride_along(tiling.outer[-1])), MAX_RECORD // 2)
         for access in nest.accesses()
     )
 

@@ -234,8 +234,7 @@ class Writer(ABC):
         parameters = [f"__global uchar *{name}" for name in self._buffers.values()]
         parameters.append("__global const Args *all_args" if in_buffer else "const Args args")
         lines = [
-            "#pragma OPENCL FP_CONTRACT OFF",
-            "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" if self.target.has_float64 else "",
+            *preamble(self.target),
             "#define WRAP(i, n) ((i) >= (n) ? (i) - (n) : (i))",
             *self.dialect.definitions.values(),
             struct,
@@ -353,6 +352,14 @@ class Writer(ABC):
             else:
                 terms.append(f"{text} * {self.arguments.size('stride', factor, (atom, factor))}")
         return " + ".join(terms + [str(field)] * (field > 0))
+
+
+def preamble(target: Target) -> list[str]:
+    """The lines that begin every program."""
+    return [
+        "#pragma OPENCL FP_CONTRACT OFF",
+        "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" if target.has_float64 else "",
+    ]
 
 
 def side_by_side(operands: Sequence[Names]) -> list[tuple[str, ...]]:

@@ -87,6 +87,8 @@ class ClArray(Operators, Conversions, Memory):
         except ValueError:
             views.reshaped(self.handle, shape)  # Raises again unless only the strides are at fault.
             raise AttributeError("this shape needs a copy: use reshape()") from None
+        if self.base is None:
+            self.handle.become_root()
 
     @property
     def dtype(self) -> DType:
@@ -171,9 +173,7 @@ class ClArray(Operators, Conversions, Memory):
     def __getitem__(self, key: Any) -> Self:
         items = views.basic_index(key)
         if items is None:
-            picked: Self = fallback.run(
-                ClArray, "indexing", operator.getitem, (self, key), {}, may_write=False
-            )
+            picked: Self = ROUTINES[operator.getitem](self, key)
             return picked
         handle = self.handle
         if handle.host is None:
@@ -193,7 +193,7 @@ class ClArray(Operators, Conversions, Memory):
             raise TypeError("a scalar does not support item assignment")
         items = views.basic_index(key)
         if items is None:
-            fallback.run(ClArray, "indexing", operator.setitem, (self, key, value), {})
+            ROUTINES[operator.setitem](self, key, value)
             return
         handle = self.handle
         if handle.host is not None and handle.writeable:
@@ -408,27 +408,33 @@ class ClArray(Operators, Conversions, Memory):
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
         return ROUTINES[np.clip](self, min, max, out, **kwargs)
 
+    def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
+        return ROUTINES[np.compress](condition, self, axis, out)
+
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = ROUTINES[np.partition](self, kth, operator.index(axis), *args, **kwargs)
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        self[...] = ROUTINES[np.sort](self, operator.index(axis), *args, **kwargs)
+
     def conjugate(self, out: Any = None, /) -> Any:
         return self if self.dtype.kind != "c" and out is None else np.conjugate(self, out)
 
     conj = conjugate
 
-    argpartition = _through_numpy("argpartition")
-    argsort = _through_numpy("argsort")
+    argpartition = _routine(np.argpartition)
+    argsort = _routine(np.argsort)
     byteswap = _through_numpy("byteswap")
     choose = _through_numpy("choose")
-    compress = _through_numpy("compress")
-    cumprod = _through_numpy("cumprod")
-    cumsum = _through_numpy("cumsum")
+    cumprod = _routine(np.cumprod)
+    cumsum = _routine(np.cumsum)
     getfield = _through_numpy("getfield")
-    nonzero = _through_numpy("nonzero")
-    partition = _through_numpy("partition")
-    put = _through_numpy("put")
+    nonzero = _routine(np.nonzero)
+    put = _routine(np.put)
     repeat = _through_numpy("repeat")
-    searchsorted = _through_numpy("searchsorted")
+    searchsorted = _routine(np.searchsorted)
     setfield = _through_numpy("setfield")
-    sort = _through_numpy("sort")
-    take = _through_numpy("take")
+    take = _routine(np.take)
     trace = _through_numpy("trace")
 
 

@@ -22,8 +22,7 @@ def call_on_values(
 ) -> Any:
     """Call it with float32 arrays in their place, and quantize again what it wrote.
 
-    Unless it `may_write_any`, it writes only what it returns, as with `out`, or else returns None
-    and writes its first argument.
+    Unless it `may_write_any`, or returns None, it writes only what it returns, as with `out`.
     """
     arrays: dict[int, Any] = {id(x): x for x in leaves((args, kwargs)) if has_quantized([x])}
     values = {key: array.dequantize() for key, array in arrays.items()}
@@ -32,10 +31,10 @@ def call_on_values(
     new_args, new_kwargs = map_leaves(lambda x: values.get(id(x), x), (args, kwargs))
     result = function(*new_args, **new_kwargs)
 
-    if may_write_any:
+    if may_write_any or result is None:
         written = [key for key in arrays if (values[key] != arrays[key]).any()]
     else:
-        outputs = leaves(new_args[:1] or new_kwargs.get("dst") if result is None else result)
+        outputs = leaves(result)
         written = [key for key in arrays if any(values[key] is each for each in outputs)]
     for key in written:
         if arrays[key].handle.writeable:

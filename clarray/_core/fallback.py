@@ -134,7 +134,9 @@ class _Call:
         fetched = self.mirror.bytes_fetched
         if fetched >= _LARGE_TRANSFER and self.name not in _warned:
             _warned.add(self.name)
-            message = f"{self.name} has no kernel, so {fetched:,} bytes were fetched for NumPy"
+            message = (
+                f"{self.name} runs in NumPy, so {fetched:,} bytes were fetched from the device"
+            )
             warnings.warn(message, FallbackWarning, stacklevel=_frames_to_user())
 
 

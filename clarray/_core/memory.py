@@ -11,7 +11,6 @@ import numpy as np
 
 from clarray._core import exports, imports, packing, views
 from clarray._core.copies import Copy, Transfer
-from clarray._core.handle import Handle
 from clarray._core.shell import Shell
 from clarray._dtypes import FLOAT32, NDArray
 from clarray._runtime import interop
@@ -37,13 +36,8 @@ class Memory(Shell):
         The arguments are those of `clarray.import_`.
         """
         request = imports.Request(offset=operator.index(offset), size=size, queue=queue)
-        imports.bind(self._rebindable(), memory, source, request)
+        imports.bind(self.handle, memory, source, request)
         return self
-
-    def _rebindable(self) -> Handle:
-        if self.base is None:  # Setting `shape` leaves an owner with the handle of a view.
-            self.handle.become_root()
-        return self.handle
 
     def map(self) -> AbstractContextManager[NDArray]:
         """In `with x.map() as a:`, `a` is an ndarray over x. Its writes are in x afterwards."""
@@ -76,7 +70,7 @@ class Memory(Shell):
                 )
             if self.is_quantized:
                 self.dtype.fitted(needed)
-            views.grow(self._rebindable(), needed)
+            views.grow(self.handle, needed)
         return self[(*(slice(start, start + n) for start, n in zip(starts, extents)), ...)]
 
     def copy_in(

@@ -11,13 +11,15 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import elementwise, host
 from clarray._core.handle import Handle
-from clarray._dtypes import INT64, DType, NDArray, checked
+from clarray._dtypes import INT64, DType, NDArray, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
 from clarray._layout import Layout, Shape, common_order, dense, layout_of, order_like
 from clarray._ops import Op
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
+
+_GATHER = Op("gather", {}, ops.COSTLY)
 
 
 def empty(device: Device, layout: Layout) -> Handle:
@@ -72,6 +74,19 @@ def cycled(source: Handle, length: int) -> Handle:
     shape = (*source.shape[:-1], length)
     step = _cycle_step(*_described(source), shape, (0,) * len(shape))
     return _run(step, step.out, source, lambda a: a.take(range(length), -1, mode="wrap"))
+
+
+def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
+    """The elements of `layout`, a view of the source's storage, each moved by its distance.
+
+    Distances are int64, count real numbers, and must stay within the source.
+    """
+    step, bounds = _gather_step(source.layout, layout, *_described(distances))
+    result = Handle.unwritten(source.device, step.out, step.out.nbytes)
+    assert result.storage is not None
+    sources = [source.storage, elementwise.kernel_source(distances), *bounds]
+    tape_of(source.device).record(step, result.storage, sources)
+    return result
 
 
 def to_numpy(source: Handle) -> NDArray:
@@ -131,6 +146,19 @@ def _run(step: Step, layout: Layout, source: Handle, on_host: Callable[[NDArray]
 
 
 _has_kernel = lru_cache(maxsize=4096)(elementwise.has_kernel)
+
+
+@lru_cache(maxsize=1024)
+def _gather_step(
+    source: Layout, layout: Layout, distances: Layout, is_on_host: bool
+) -> tuple[Step, list[np.int64]]:
+    shape, dtype, unit = layout.shape, layout.dtype, real_part(layout.dtype).itemsize
+    bounds = [np.int64((outer - inner) // unit) for outer, inner in zip(source.span, layout.span)]
+    scalar = Layout(INT64, shape, (0,) * len(shape))
+    moving = elementwise.kernel_layout(distances, is_on_host).broadcast_to(shape)
+    inputs = layout.broadcast_to(shape), moving, scalar, scalar
+    dtypes = dtype, INT64, INT64, INT64
+    return Step(_GATHER, shape, inputs, dtypes, dtype, dense(dtype, shape), gathered=source), bounds
 
 
 @lru_cache(maxsize=1024)

@@ -92,8 +92,17 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
         values = self.codes.astype(FLOAT32)
         if self._dtype.zero_point:
             values -= self._dtype.zero_point
-        values *= self._dtype.scale_for(self.ndim)
+        values *= self._scale()
         return values
+
+    def _scale(self) -> Any:
+        scale, known = self._dtype.scale_for(self.ndim), self._dtype.scales_by_device
+        if not scale.ndim:
+            return scale
+        key = self.device, self.ndim
+        if key not in known:
+            known[key] = ROUTINES[np.asarray](scale, device=self.device)
+        return known[key]
 
     def _store(self, values: Any) -> None:
         """Quantize values that broadcast to this shape."""
@@ -106,7 +115,7 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
     def _codes_for(self, values: ClArray) -> Any:
         """Whole float32 numbers within the range of the storage."""
         dtype, limits = self._dtype, np.iinfo(self._dtype.storage)
-        steps = values / dtype.scale_for(self.ndim)
+        steps = values / self._scale()
         if dtype.rounding == "even":
             steps = np.rint(steps)
         else:
@@ -130,7 +139,7 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
             values[key] = value
             self._store(values)
             return
-        target = self[items if ... in items else (*items, ...)]
+        target = self if key is ... else self[items if ... in items else (*items, ...)]
         if not target.shape and ... not in items and np.ndim(value):
             raise ValueError("setting an array element with a sequence")
         is_alike = isinstance(value, QuantizedArray) and value.dtype == target.dtype

@@ -11,8 +11,9 @@ from clarray import _ops as ops
 from clarray._core import elementwise, fallback, host, primitives
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.elementwise import WEAK_TYPES, Options
+from clarray._core.functions import scipy_routine_for
 from clarray._core.handle import Handle
-from clarray._core.shell import NoKernel, Shell, handle_of, operands_of, output_of
+from clarray._core.shell import ROUTINES, NoKernel, Shell, handle_of, operands_of, output_of
 from clarray._dtypes import DType
 from clarray._layout import Shape
 
@@ -46,6 +47,10 @@ def dispatch(
             outs = keywords.get("out") or (None,) * len(results)
             arrays = [array_type._wrap_result(r) if o is None else o for r, o in zip(results, outs)]
             return arrays[0] if len(arrays) == 1 else tuple(arrays)
+    if method == "__call__" and (routine := ROUTINES.get(ufunc) or scipy_routine_for(ufunc)):
+        return routine(*inputs, **keywords)
+    if getattr(np.ufunc, method) in ROUTINES:
+        return ROUTINES[getattr(np.ufunc, method)](ufunc, *inputs, **keywords)
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     return fallback.run(array_type, name, getattr(ufunc, method), inputs, keywords)
 

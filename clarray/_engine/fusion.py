@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from clarray._codegen.generate import schedule_for
 from clarray._codegen.index import Index
 from clarray._dtypes import DType, real_part
@@ -30,6 +32,8 @@ _MAX_BUFFERS = 40
 _MAX_BROADCASTS = 4
 # How many of the latest groups are searched for a sibling.
 _SIBLING_SEARCH = 8
+# What a gather wants of its source: not known elements, but the memory.
+_BYTES = np.dtype("V1")
 
 
 class Demand(NamedTuple):
@@ -185,7 +189,7 @@ class _Fusion:
 
     def _inputs_last(self, node: Node, group: Group, starts: list[Index]) -> bool:
         """Whether what the node reads is still in memory when the group runs."""
-        for source, layout, start in zip(node.inputs, node.step.inputs, starts):
+        for source, layout, start in zip(node.inputs, node.step.reads, starts):
             if not isinstance(source, Contents):
                 continue
             for writer in source.buffer.writers:
@@ -196,6 +200,7 @@ class _Fusion:
                 out = writer.step.out
                 is_own_element = (
                     node.step.reduced is None
+                    and layout is not node.step.gathered
                     and group.outputs.get(writer) == start
                     and out.dtype == layout.dtype
                 )
@@ -257,10 +262,11 @@ class _Fusion:
         if loop_extents(node.step):
             own = own.union(group.inner)
         for offsets in task.operands:
-            for source, layout, at in zip(node.inputs, node.step.inputs, offsets):
+            for source, layout, at in zip(node.inputs, node.step.reads, offsets):
                 if isinstance(source, Contents):
                     group.operands.add(source)
-                    demands, demand = self.demands[source], Demand(group, at, layout.dtype)
+                    dtype = _BYTES if layout is node.step.gathered else layout.dtype
+                    demands, demand = self.demands[source], Demand(group, at, dtype)
                     count = broadcasts + (not own <= at.variables)
                     demands[demand] = max(count, demands.get(demand, 0))
 

@@ -168,7 +168,7 @@ class Graph:
         self, step: Step, inputs: list[Contents | Scalar | None]
     ) -> frozenset[tuple[Contents, Layout]]:
         found: set[tuple[Contents, Layout]] = set()
-        for source, layout in zip(inputs, step.inputs):
+        for source, layout in zip(inputs, step.reads):
             if isinstance(source, Contents):
                 found.add((source, layout))
                 found.update(self._reads.get(source, ()))

@@ -2,6 +2,8 @@
 
 from functools import reduce
 
+import numpy as np
+
 from clarray import _ops as ops
 from clarray._codegen.index import Index
 from clarray._codegen.nest import Builder, Kind, Nest, Value, combine
@@ -48,6 +50,9 @@ class _Lowering(Builder):
 
     def run(self, task: Task) -> None:
         node, step = task.node, task.node.step
+        if step.gathered is not None:
+            self.computed[node, task.offset] = self.gather(node, task.operands[0])
+            return
         rows = [
             [
                 self.cast(self.read(source, layout.dtype, at), layout.dtype, dtype)
@@ -62,10 +67,19 @@ class _Lowering(Builder):
             value = self.round_to_half(value)
         self.computed[node, task.offset] = self.cast(value, step.result_dtype, step.out.dtype)
 
-    def read(self, source: Contents | Scalar | None, dtype: DType, at: Index) -> int:
+    def gather(self, node: Node, offsets: list[Index]) -> int:
+        distance, least, greatest = (
+            self.read(source, INT64, at) for source, at in zip(node.inputs[1:], offsets[1:])
+        )
+        # Lanes whose results are dropped may hold any index, and must not read outside the array.
+        distance = self.apply(ops.UFUNCS[np.maximum][0], INT64, distance, least)
+        distance = self.apply(ops.UFUNCS[np.minimum][0], INT64, distance, greatest)
+        return self.read(node.inputs[0], node.step.out.dtype, offsets[0], distance)
+
+    def read(self, source: Contents | Scalar | None, dtype: DType, at: Index, *moved: int) -> int:
         if source is None:
             return self.add(Value(Kind.IOTA, INT64, at=at))
-        if isinstance(source, Node) and source.is_whole:
+        if isinstance(source, Node) and source.is_whole and not moved:
             element = element_offset(source, dtype, at)
             if element is not None and (source, element) in self.computed:
                 value = self.computed[source, element]
@@ -76,7 +90,7 @@ class _Lowering(Builder):
         if isinstance(source, Scalar):
             value = self.add(Value(Kind.SCALAR, stored, source=source.number))
         else:
-            value = self.load(stored, source.buffer.number, at)
+            value = self.load(stored, source.buffer.number, at, *moved)
         if dtype == FLOAT16:
             return self.apply(ops.FROM_HALF_BITS, FLOAT32, value)
         return self.cast(value, stored, dtype)  # A view of bytes as bool may hold more than 1.

@@ -35,6 +35,14 @@ class Step:
     """The axes of a reduction."""
     cycles: tuple[tuple[int, int], ...] | None = None
     """A shift and a period for each axis: the inputs are read at (coordinate + shift) % period."""
+    gathered: Layout | None = None
+    """For a gather: all that it may read. The second input moves each read of the first within
+    this view, in real numbers, and the third and fourth bound how far."""
+
+    @property
+    def reads(self) -> tuple[Layout, ...]:
+        """The view that each input may touch."""
+        return self.inputs if self.gathered is None else (self.gathered, *self.inputs[1:])
 
     @cached_property
     def fingerprint(self) -> int:

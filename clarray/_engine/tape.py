@@ -27,11 +27,14 @@ is_fused = ContextVar("is_fused", default=False)
 class Tape:
     def __init__(self, device: Device) -> None:
         self.device = device
+        self._storages: list[Storage] = []
         self._clear()
 
     def _clear(self) -> None:
+        for storage in self._storages:
+            storage.slot, storage.is_stale = UNUSED, False
         self._instructions: list[Instruction] = []
-        self._storages: list[Storage] = []
+        self._storages = []
         self._scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
@@ -133,28 +136,35 @@ class Tape:
                 (s.nbytes, is_wanted and s not in oversized, s in exposed)
                 for s, is_wanted in zip(storages, wanted)
             ]
-            planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
-            for launch in planned.launches:
-                with contextlib.suppress(Exception):  # It fails again when its turn comes.
-                    queue.programs.kernel(launch.kernel.source)
             has_started = False
+            try:
+                planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
+                for launch in planned.launches:
+                    with contextlib.suppress(Exception):  # It fails again when its turn comes.
+                        queue.programs.kernel(launch.kernel.source)
+            except Exception as error:  # It would fail again, and block all later work.
+                self._abandon(error)
+                raise
             try:
                 with fenced(exposed) if exposed else contextlib.nullcontext():
                     has_started = True
                     failure = execute(planned, self.device, storages, self._scalars)
             except BaseException as error:
-                # If memory was not handed over, nothing ran. Imports keep what their owner wrote.
-                for storage in () if has_started else storages:
-                    if storage.is_stale and not storage.is_imported:
-                        storage.failure = RuntimeError(f"shared memory was not ready: {error!r}")
+                if not has_started:
+                    self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
                 raise
             finally:
                 self._clear()
                 for storage in oversized:
                     storage.failure = queue.pool.refusal(storage.nbytes)
-                for storage in storages:
-                    storage.slot, storage.is_stale = UNUSED, False
             return oversized[0].failure if oversized else failure
+
+    def _abandon(self, reason: BaseException) -> None:
+        """Drop the recorded work. Its results raise; imports keep what their owner wrote."""
+        for storage in self._storages:
+            if storage.is_stale and not storage.is_imported:
+                storage.failure = reason
+        self._clear()
 
 
 tapes: list[Tape] = []

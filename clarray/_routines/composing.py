@@ -27,7 +27,7 @@ def as_array(value: Any, device: Device | None = None) -> ClArray:
     return asarray(data, device=device)
 
 
-def as_arrays(*values: Any) -> list[ClArray]:
+def as_arrays(*values: Any) -> list[Any]:
     """As `as_array`, with host data going to the device that the others are on."""
     device = device_among(values)
     return [as_array(x, device) for x in values]

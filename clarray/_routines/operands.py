@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import ufunc_calls
+from clarray._core import elementwise, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.nested import map_leaves
-from clarray._core.shell import FasterInNumPy, device_among, output_of
-from clarray._dtypes import NDArray
+from clarray._core.shell import FasterInNumPy, device_among, is_small_work, output_of
+from clarray._dtypes import FLOAT64, NDArray, real_part
 from clarray._routines.composing import as_array
+from clarray._runtime.device import default_device
 
 
 def on_one_device(*values: Any) -> list[Any]:
@@ -21,10 +22,11 @@ def on_one_device(*values: Any) -> list[Any]:
     return arrays
 
 
-def prefer_numpy_on_cpu(array: ClArray) -> None:
+def prefer_numpy_on_cpu(*values: Any) -> None:
     """For where NumPy's algorithm beats the composition, if it can work without a copy."""
-    storage = array.handle.storage
-    if array.device.shares_memory and not (storage is not None and storage.is_protected):
+    device = device_among(values) or default_device()
+    storages = [x.handle.storage for x in values if isinstance(x, ClArray)]
+    if device.shares_memory and not any(each and each.is_protected for each in storages):
         raise FasterInNumPy
 
 
@@ -44,3 +46,15 @@ def delivered(result: Any, out: Any) -> Any:
         return result
     ufunc_calls.deliver(result.handle, output_of(out, result.device))
     return out
+
+
+def needs_own_kernel(*values: Any) -> list[ClArray]:
+    """ClArrays for one of the kernels in `algorithms`, unless NumPy should have the call."""
+    if is_small_work(values):
+        raise FasterInNumPy
+    prefer_numpy_on_cpu(*values)
+    arrays = on_one_device(*values)
+    device = elementwise.device_of([x.handle for x in arrays])
+    if not device.target.has_float64 and any(real_part(x.dtype) == FLOAT64 for x in arrays):
+        raise FasterInNumPy
+    return arrays

@@ -1,3 +1,117 @@
-"""Running sums and products."""
+"""Running sums and products, and reductions over segments."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarray import _ops as ops
+from clarray._core import algorithms, primitives
+from clarray._core.array import ClArray
+from clarray._core.shell import NoKernel
+from clarray._dtypes import computed_as
+from clarray._routines.creation import arange, full
+from clarray._routines.indexing import picked
+from clarray._routines.operands import delivered, needs_own_kernel
+from clarray._routines.registry import implements
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
+
+
+@implements(np.ufunc.accumulate)
+def accumulate(
+    ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
+    (source,), (out,) = needs_own_kernel(array), out or (None,)
+    return delivered(_scan(ufunc, source, axis, dtype, out), out)
+
+
+@implements(np.ufunc.reduceat)
+def reduceat(
+    ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
+) -> Any:
+    (source, starts), (out,) = needs_own_kernel(array, indices), out or (None,)
+    if starts.ndim != 1 or starts.dtype.kind not in "iu" or not source.ndim:
+        raise NoKernel
+    axis = normalize_axis_index(axis, source.ndim)
+    length, starts = source.shape[axis], starts.astype(np.int64)
+    if not (starts[1:] >= starts[:-1]).all() or starts[0] < 0 or starts[-1] >= length:
+        raise NoKernel  # Segments that overlap, or an error.
+    segments = np.searchsorted(starts, arange(length, device=source.device), "right")
+    stops = np.concatenate([starts[1:], full(1, length, device=source.device)])
+    totals = _scan(ufunc, source, axis, dtype, out, segments)
+    # An empty segment gives its first element, which is also where the next one's run starts.
+    return delivered(picked(totals, np.maximum(stops - 1, starts), axis), out)
+
+
+@implements(np.cumsum)
+def cumsum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return _cumulative(np.add, a, axis, dtype, out)
+
+
+@implements(np.cumprod)
+def cumprod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return _cumulative(np.multiply, a, axis, dtype, out)
+
+
+@implements(np.cumulative_sum)
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Any:
+    return _standard_cumulative(np.add, x, axis, dtype, out, include_initial)
+
+
+@implements(np.cumulative_prod)
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    include_initial: bool = False,
+) -> Any:
+    return _standard_cumulative(np.multiply, x, axis, dtype, out, include_initial)
+
+
+def _cumulative(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
+    (source,) = needs_own_kernel(a)
+    if axis is None or not source.ndim:
+        source, axis = source.ravel(), axis or 0
+    return delivered(_scan(ufunc, source, axis, dtype, out), out)
+
+
+def _standard_cumulative(
+    ufunc: np.ufunc, x: Any, axis: Any, dtype: Any, out: Any, include_initial: bool
+) -> Any:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError("an axis is required for an array of more than one dimension")
+    if not include_initial:
+        return _cumulative(ufunc, x, axis, dtype, out)
+    result = _cumulative(ufunc, x, axis, dtype, None)
+    first = np.full_like(
+        result[(slice(None),) * ((axis or 0) % result.ndim) + (slice(1),)], ufunc.identity
+    )
+    return delivered(np.concatenate([first, result], axis or 0), out)
+
+
+def _scan(
+    ufunc: np.ufunc, source: ClArray, axis: Any, dtype: Any, out: Any, keys: Any = None
+) -> ClArray:
+    if ufunc not in ops.UFUNCS or ops.UFUNCS[ufunc][0].identity is None or not source.ndim:
+        raise NoKernel
+    axis = normalize_axis_index(axis, source.ndim)
+    dtype = None if dtype is None else np.dtype(dtype)
+    dtype = primitives.reduction_dtype(
+        ufunc, source.dtype, dtype, None if out is None else out.dtype
+    )
+    wide = source.astype(dtype, copy=False).astype(computed_as(dtype), copy=False)
+    key_handle = None if keys is None else keys.handle
+    result = algorithms.scan(ops.UFUNCS[ufunc][0], wide.handle, axis, key_handle)
+    return ClArray._wrap(result).astype(dtype, copy=False)

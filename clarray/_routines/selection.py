@@ -1,3 +1,192 @@
 """Picking and placing elements by position or by mask."""
 
-__all__: list[str] = []
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from clarray._core import algorithms
+from clarray._core.array import ClArray
+from clarray._core.shell import NoKernel
+from clarray._dtypes import BOOL, FLOAT64, INT64
+from clarray._routines.composing import as_arrays
+from clarray._routines.creation import arange, zeros
+from clarray._routines.indexing import picked
+from clarray._routines.operands import needs_own_kernel
+from clarray._routines.registry import implements, in_numpy_if_small
+
+__all__ = [
+    "argwhere",
+    "bincount",
+    "compress",
+    "count_nonzero",
+    "extract",
+    "flatnonzero",
+    "nonzero",
+    "put",
+    "put_along_axis",
+    "putmask",
+    "take",
+    "take_along_axis",
+]
+
+
+@implements(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    (source,) = needs_own_kernel(a)
+    return ClArray._wrap(algorithms.true_positions(source.astype(BOOL, copy=False).handle))
+
+
+@implements(np.nonzero)
+def nonzero(a: Any) -> tuple[Any, ...]:
+    (source,) = needs_own_kernel(a)
+    if not source.ndim:
+        raise NoKernel
+    rest, coordinates = flatnonzero(source), []
+    for extent in source.shape[:0:-1]:
+        rest, coordinate = np.divmod(rest, extent)
+        coordinates.append(coordinate)
+    return rest, *reversed(coordinates)
+
+
+@implements(np.argwhere)
+def argwhere(a: Any) -> Any:
+    (source,) = needs_own_kernel(a)
+    if not source.ndim:
+        raise NoKernel
+    return np.concatenate([coordinate[:, None] for coordinate in nonzero(source)], axis=1)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    (source,) = as_arrays(a)
+    return source.astype(BOOL, copy=False).sum(axis, INT64, keepdims=keepdims)
+
+
+@implements(np.take)
+@in_numpy_if_small
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    source, index = as_arrays(a, indices)
+    if out is not None or index.dtype.kind not in "iu" or not source.ndim:
+        raise NoKernel
+    if axis is None:
+        source, axis = source.ravel(), 0
+    axis = normalize_axis_index(axis, source.ndim)
+    return source[(slice(None),) * axis + (_by_mode(index, source.shape[axis], mode),)]
+
+
+@implements(np.put)
+@in_numpy_if_small
+def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+    if not isinstance(a, ClArray) or not a.size or not a.ndim:
+        raise NoKernel
+    _, index, values = as_arrays(a, ind, v if isinstance(v, ClArray) else np.asarray(v, a.dtype))
+    if index.dtype.kind not in "iu" or not values.size:
+        raise NoKernel
+    flat = _by_mode(index.ravel(), a.size, mode)
+    values = _repeated(values, flat.size)
+    if a.flags.c_contiguous:
+        a.reshape(-1)[flat] = values
+    else:
+        in_order = a.flatten()
+        in_order[flat] = values
+        a[...] = in_order.reshape(a.shape)
+
+
+@implements(np.putmask)
+@in_numpy_if_small
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    if not isinstance(a, ClArray) or not isinstance(values, ClArray | np.ndarray | int | float):
+        raise NoKernel
+    given = np.asarray(values, a.dtype) if isinstance(values, int | float) else values
+    target, chosen, new = as_arrays(a, mask, given)
+    if chosen.size != a.size or not new.size or not np.can_cast(new.dtype, a.dtype):
+        raise NoKernel
+    np.copyto(
+        target, _repeated(new, a.size).reshape(a.shape), where=chosen.astype(BOOL).reshape(a.shape)
+    )
+
+
+@implements(np.take_along_axis)
+@in_numpy_if_small
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    source, index = as_arrays(arr, indices)
+    if axis is None:
+        source, axis = source.ravel(), 0
+    return source[_along_axis(source, index, axis)]
+
+
+@implements(np.put_along_axis)
+@in_numpy_if_small
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
+    if not isinstance(arr, ClArray) or axis is None:
+        raise NoKernel
+    arr[_along_axis(arr, as_arrays(arr, indices)[1], axis)] = values
+
+
+@implements(np.compress)
+@in_numpy_if_small
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    chosen, source = as_arrays(condition, a)
+    if chosen.ndim != 1 or out is not None:
+        raise NoKernel
+    return take(source, flatnonzero(chosen), axis)
+
+
+@implements(np.extract)
+@in_numpy_if_small
+def extract(condition: Any, arr: Any) -> Any:
+    chosen, source = as_arrays(condition, arr)
+    return take(source, flatnonzero(chosen))
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    numbers, *rest = needs_own_kernel(x, *([] if weights is None else [weights]))
+    is_countable = numbers.ndim == 1 and np.can_cast(numbers.dtype, INT64) and numbers.size < 2**32
+    is_weighable = all(w.shape == numbers.shape and w.dtype.kind != "c" for w in rest)
+    if not is_countable or not is_weighable or operator.index(minlength) < 0:
+        raise NoKernel
+    numbers = numbers.astype(np.uint8) if numbers.dtype == BOOL else numbers
+    least, greatest = map(int, (numbers.min(), numbers.max()))
+    if least < 0:
+        raise ValueError("bincount takes no negative numbers")
+    bins = max(greatest + 1, operator.index(minlength))
+    if not rest:
+        return ClArray._wrap(algorithms.count(numbers.handle, bins)).astype(INT64)
+    # A small array would lie on the host, and draw the numbers there.
+    sums = zeros(max(bins, numbers.device.min_kernel_size), FLOAT64, device=numbers.device)
+    np.add.at(sums, numbers, rest[0].astype(FLOAT64))
+    return sums[:bins].copy()
+
+
+def _by_mode(index: Any, extent: int, mode: Any) -> Any:
+    if mode == "raise":
+        return index[...]
+    if mode not in ("wrap", "clip") or not extent:
+        raise NoKernel
+    wide = index.astype(INT64)
+    return (wide % extent if mode == "wrap" else wide.clip(0, extent - 1))[...]
+
+
+def _repeated(values: Any, count: int) -> Any:
+    """The values in C order, started over as often as it takes to have `count`."""
+    flat = values.ravel()
+    if flat.size == 1 or flat.size >= count:
+        return np.broadcast_to(flat[:count], count)
+    return picked(flat, arange(count, device=flat.device) % flat.size)
+
+
+def _along_axis(source: ClArray, index: ClArray, axis: Any) -> tuple[Any, ...]:
+    axis = normalize_axis_index(axis, source.ndim)
+    if index.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
+    if index.ndim != source.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple(
+        index
+        if n == axis
+        else arange(extent, device=source.device)[(..., *(None,) * (source.ndim - 1 - n))]
+        for n, extent in enumerate(source.shape)
+    )

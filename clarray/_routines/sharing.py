@@ -96,7 +96,8 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> C
 def copy_many(pairs: Iterable[tuple[Any, Any]], blocking: bool = True) -> Transfer | None:
     """Copy each (source, destination) pair in order, by the rules of `copy_in`.
 
-    Either side may be on the host or on any device. If a pair is refused, nothing is written.
+    Either side may be on the host or on any device. All pairs are checked before any is written;
+    only an integer's range is checked again, in case an earlier pair has changed it.
     """
     copies = [Copy.checked(source, target) for source, target in pairs]
     events: list[Any] = []

@@ -1,3 +1,60 @@
-"""Sorting and searching."""
+"""Sorting and searching. The kernels' sort is stable whatever `kind` is asked for."""
 
-__all__: list[str] = []
+from typing import Any
+
+import numpy as np
+
+from clarray._core import algorithms
+from clarray._core.array import ClArray
+from clarray._core.shell import NoKernel
+from clarray._dtypes import computed_as
+from clarray._routines.operands import needs_own_kernel
+from clarray._routines.registry import implements
+
+__all__ = ["argsort", "searchsorted", "sort"]
+
+
+@implements(np.sort)
+def sort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+) -> Any:
+    (source,) = needs_own_kernel(a)
+    if not source.ndim and axis is not None:
+        raise NoKernel
+    ordered = _sorted(source, axis, False, kind=kind, order=order, stable=stable, **newer)
+    return ordered.astype(source.dtype, copy=False)
+
+
+@implements(np.argsort)
+def argsort(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+) -> Any:
+    (source,) = needs_own_kernel(a)
+    return _sorted(source, axis, True, kind=kind, order=order, stable=stable, **newer)
+
+
+@implements(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    table, values = needs_own_kernel(a, v)
+    if (
+        table.ndim != 1
+        or side not in ("left", "right")
+        or np.shape(sorter) not in ((), table.shape)
+    ):
+        raise NoKernel
+    if sorter is not None:
+        table = table[sorter]
+    dtype = computed_as(np.result_type(table.dtype, values.dtype))
+    table, values = (each.astype(dtype, copy=False) for each in (table, values))
+    return ClArray._wrap_result(algorithms.search(table.handle, values.handle, side == "right"))
+
+
+def _sorted(source: Any, axis: Any, is_tracked: bool, **options: Any) -> Any:
+    np.sort(np.zeros(1), **options)  # NumPy checks the options.
+    if any(options[name] for name in options.keys() - {"kind", "stable"}):
+        raise NoKernel
+    if axis is None or not source.ndim:
+        source, axis = source.ravel(), axis or 0
+    rows: Any = np.moveaxis(source, axis, -1).astype(computed_as(source.dtype), copy=False)
+    result: Any = ClArray._wrap(algorithms.sort(rows.handle, is_tracked))
+    return result if axis in (-1, source.ndim - 1) else np.moveaxis(result, -1, axis).copy()

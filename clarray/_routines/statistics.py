@@ -15,6 +15,7 @@ from clarray._core.ufunc_calls import ABSENT, axes_of
 from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from clarray._routines import ufuncs
 from clarray._routines.creation import asarray
+from clarray._routines.operands import delivered
 from clarray._routines.registry import implements
 from clarray._runtime.counters import counters
 
@@ -115,7 +116,7 @@ def mean(
     is_half = dtype is None and source.dtype == FLOAT16
     dtype = FLOAT32 if is_half else _float_dtype(source, dtype)
     result = _divided(sum(source, axis, dtype, None, keepdims, where=where), count)
-    return _delivered(result.astype(FLOAT16) if is_half and out is None else result, out)
+    return delivered(result.astype(FLOAT16) if is_half and out is None else result, out)
 
 
 @implements(np.var)
@@ -151,9 +152,7 @@ def var(
     elif freedom <= 0:
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         freedom = 0
-    return _delivered(
-        _divided(sum(squares, axis, dtype, None, keepdims, where=where), freedom), out
-    )
+    return delivered(_divided(sum(squares, axis, dtype, None, keepdims, where=where), freedom), out)
 
 
 @implements(np.std)
@@ -203,7 +202,7 @@ def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     if out is not None and not np.can_cast(output_of(out, source.device).dtype, np.intp):
         raise TypeError(f"out must hold indices, which {out.dtype} does not")
     keepdims = keepdims is not ABSENT and bool(keepdims)
-    return _delivered(ClArray._wrap_result(primitives.arg_reduce(op, source, axis, keepdims)), out)
+    return delivered(ClArray._wrap_result(primitives.arg_reduce(op, source, axis, keepdims)), out)
 
 
 def _as_array(a: Any) -> ClArray:
@@ -231,10 +230,3 @@ def _divided(total: ClArray, count: Any) -> ClArray:
         count = np.float64(count)
     quotient: ClArray = total / count
     return quotient if quotient.dtype == total.dtype else quotient.astype(total.dtype)
-
-
-def _delivered(result: ClArray, out: Any) -> Any:
-    if out is None:
-        return result
-    ufunc_calls.deliver(result.handle, output_of(out, result.device))
-    return out

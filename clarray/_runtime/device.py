@@ -155,8 +155,8 @@ def _best_match(wanted: str) -> Device:
 
 
 def _target_of(device: cl.Device, is_gpu: bool) -> Target:
-    # Intel's compiler would vectorise across work-items too. That slows builds, and gives a
-    # function's result different last bits in different kernels.
+    # Intel's compiler would vectorise across work-items too. That slows builds, gives a function's
+    # result different last bits in different kernels, and miscompiles the tiled matmul.
     has_hint = "cl_intel_vec_len_hint" in device.extensions
     return Target(
         is_gpu=is_gpu,

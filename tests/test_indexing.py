@@ -1,0 +1,138 @@
+"""Advanced indexing, and the routines that pick and place elements."""
+
+import numpy as np
+import pytest
+from helpers import DTYPES, assert_same, counting, only_kernels, sample
+from parity import cases, check
+
+import clarray
+
+
+@cases("""
+    a[k], a[:, k], a[k, k], a[k[:, None], k], a[[-1, 0]], a[np.array([[1], [-6]], "i1")]
+    t[1, k], t[:, k, 1], t[0, :, k], t[k % 2, :, k], t[..., k], t[None, :, k, None]
+    t[k % 2, ..., k]
+    a[::-2, 1:][k], a.T[k], c[k, ::-1], c.imag[:, k], m[k], u[:, k.astype("u8")], a.astype("f2")[k]
+    a[j[...]], a[j[...], j[...]], a[[]], a[:, []], e[:, k], a[k[:0], 3]
+    a[m], a[m[:, 0]], a[:, m[0]], t[m[:2, :3]], t[:, m[:3]], a[a > 99], c.T[m.T], a[m[:, 0], 1]
+    a[k + 4]  # raises
+    a[k - 7]  # raises
+    a[k, k[:3]]  # raises
+    a[m[:5]]  # raises
+    a[v]  # raises
+    a[k, k, k]  # raises
+    a[k] = b[:4]; a
+    a[:, k] = 7; c[k, k] = xp.arange(4) * 1j; u.T[k, ::-2] = u.T[:4, :3]; a
+    t[0, :, k] = xp.arange(3); t[k % 2, :, k] = -1; t
+    a[k] += 1; i[[1, 0]] = i[:2]; a
+    a[m] = 0.5; i[m[:, 0]] = -1; b[m] = a[m] + 1; t[:, m[:3]] = xp.ones((2, 1)); a
+    a[m[:, 1]] = v; a[a > 99] = v[:0]; a
+    a[k + 4] = 1; a  # raises
+    a[k] = b; a  # raises
+    u[k] = 300; u  # raises
+    np.add.at(a, k, b[:4]); np.maximum.at(i, (k, k), 3); np.subtract.at(d, (slice(None), k), 0.5); a
+    np.add.at(i, m, 2); np.multiply.at(c, k, 1j); i
+    xp.take(a, k), xp.take(a, k, 1), a.take(k + 5, 0, mode="wrap")
+    xp.take(a, k - 1, 0, mode="clip")
+    xp.take(a, j), xp.take(a, k + 6, 0)  # raises
+    xp.put(a, k, [1, 2]); a.T.put(k + 1, 5); xp.putmask(b, m, v[:3]); a
+    xp.take_along_axis(a, abs(i) % 4, 1), xp.take_along_axis(a, u[:2] % 6, 0)
+    xp.put_along_axis(a, abs(i[:, :2]) % 4, b[:, :2], 1); a
+    xp.nonzero(i), xp.flatnonzero(a), xp.argwhere(t), xp.where(m), m.T.nonzero(), xp.nonzero(a > 99)
+    xp.count_nonzero(a, 0), xp.count_nonzero(c, (0, 1), keepdims=True)
+    xp.compress(m[:, 0], a, 0), a.compress(m[0], 1), xp.extract(m, c)
+    xp.bincount(u[0]), xp.bincount(u.ravel(), minlength=3000), xp.bincount(u.ravel(), d.ravel())
+    xp.bincount(i.ravel())  # raises
+""")
+def test_like_numpy(device, case):
+    with counting() as work:
+        check(case)
+    assert work.fallbacks == 0
+
+
+def random_key(rng, shape):
+    """Slices, integers, index arrays, masks, new axes and an ellipsis, in any valid mix."""
+    picked = [(3,), (2, 3), (2, 1)][rng.integers(3)]
+    key = []
+    for extent in shape:
+        choices = [
+            slice(None, None, -1),
+            slice(1, None, 2),
+            int(rng.integers(-extent, extent)),
+            rng.integers(-extent, extent, picked),
+            rng.integers(extent, size=3).astype("u1"),
+            rng.permutation(extent) < 3,
+        ]
+        key.append(choices[rng.integers(len(choices))])
+    if rng.random() < 0.4:
+        start = rng.integers(len(key))
+        key[start : start + rng.integers(3)] = [...]
+    if rng.random() < 0.3:
+        key.insert(rng.integers(len(key) + 1), None)
+    return tuple(key)
+
+
+def test_random_keys_read_and_write_as_in_numpy(kernel_device):
+    rng = np.random.default_rng(0)
+    for _ in range(40):
+        whole = rng.integers(0, 1000, (4, 20, 5, 3), "i4")
+        x, data = (each.transpose(2, 0, 3, 1)[::-1] for each in (clarray.asarray(whole), whole))
+        key = random_key(rng, data.shape)
+        with counting() as work:
+            picked = x[key] + 0
+            x[key] = picked * 2 + 1
+        assert work.fallbacks == 0 < work.kernels_launched
+        assert_same(picked, data[key])
+        data[key] = data[key] * 2 + 1
+        assert_same(x, data)
+
+
+def test_a_gather_fuses_with_what_surrounds_it(kernel_device):
+    table, index = sample(1000, "f4"), np.random.default_rng(0).integers(-1000, 1000, (50, 70))
+    x, picks = clarray.asarray(table), clarray.asarray(index)
+    with only_kernels() as work:
+        result = (x[picks] * 2 + 1).sum(axis=1)
+    assert work.kernels_launched == 2  # The first checks the indices.
+    assert_same(result, (table[index] * 2 + 1).sum(axis=1))
+
+
+def test_a_gather_sees_its_source_as_it_was(kernel_device):
+    data, order = sample(500, "i8"), np.random.default_rng(0).permutation(500)
+    x, picks = clarray.asarray(data) * 2, clarray.asarray(order)
+    with only_kernels():
+        before = x[picks]
+        x[1:] = before[1:] + before[:-1]
+        picks[...] = x[picks]
+    data *= 2
+    want = data[order]
+    data[1:] = want[1:] + want[:-1]
+    for got, expected in [(before, want), (x, data), (picks, data[order])]:
+        assert_same(got, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_the_last_of_repeated_indices_wins(gpu_kernels, dtype):
+    index, values = np.random.default_rng(0).integers(0, 50, 3000), sample(3000, dtype)
+    x, want = clarray.zeros(60, dtype), np.zeros(60, dtype)
+    with only_kernels():
+        x[clarray.asarray(index)] = clarray.asarray(values)
+    want[index] = values
+    assert_same(x, want)
+
+
+def test_long_masks_counts_and_repeated_updates(gpu_kernels):
+    numbers = np.random.default_rng(0).integers(0, 5, 200_003)
+    x, totals = clarray.asarray(numbers), clarray.zeros(5, "i8")
+    with only_kernels():
+        kept, counts = x[x > 2], np.bincount(x)
+        np.add.at(totals, x, x)
+    assert_same(kept, numbers[numbers > 2])
+    assert_same(counts, np.bincount(numbers))
+    assert_same(totals, np.bincount(numbers) * np.arange(5))
+
+
+def test_an_index_out_of_range_writes_nothing(device):
+    x = clarray.zeros(100_000)
+    with pytest.raises(IndexError, match="100000"):
+        x[clarray.arange(1, 100_001)] = 1
+    assert not x.any()
