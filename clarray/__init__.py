@@ -29,6 +29,7 @@ from clarray._routines.builders import *
 from clarray._routines.calculus import *
 from clarray._routines.contractions import *
 from clarray._routines.creation import *
+from clarray._routines.grids import *
 from clarray._routines.histograms import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
@@ -37,6 +38,7 @@ from clarray._routines.matrices import *
 from clarray._routines.moments import *
 from clarray._routines.nanfunctions import *
 from clarray._routines.numeric import *
+from clarray._routines.padding import *
 from clarray._routines.quantiles import *
 from clarray._routines.quantizing import *
 from clarray._routines.registry import counterpart as _counterpart

@@ -39,18 +39,20 @@ def ifftshift(x: Any, axes: Any = None) -> Any:
 
 
 @implements_in_submodule(np.fft.fftfreq)
-def fftfreq(n: Any, d: Any = 1.0, device: DeviceLike = None) -> Any:
+def fftfreq(n: Any, d: Any = 1.0, device: DeviceLike = None, *, dtype: Any = None) -> Any:
     n = _window_length(n)
     if n < 0:
         raise ValueError("n must not be negative")
     cycles: Any = arange(n, device=device, like=d)
-    return np.where(cycles < (n + 1) // 2, cycles, cycles - n) * (1.0 / (n * d))
+    frequencies = np.where(cycles < (n + 1) // 2, cycles, cycles - n) * (1.0 / (n * d))
+    return frequencies if dtype is None else frequencies.astype(dtype)
 
 
 @implements_in_submodule(np.fft.rfftfreq)
-def rfftfreq(n: Any, d: Any = 1.0, device: DeviceLike = None) -> Any:
+def rfftfreq(n: Any, d: Any = 1.0, device: DeviceLike = None, *, dtype: Any = None) -> Any:
     n = _window_length(n)
-    return arange(n // 2 + 1, device=device, like=d) * (1.0 / (n * d))
+    frequencies = arange(n // 2 + 1, device=device, like=d) * (1.0 / (n * d))
+    return frequencies if dtype is None else frequencies.astype(dtype)
 
 
 def _rolled_by_half(x: Any, axes: Any, direction: int) -> Any:

@@ -80,6 +80,23 @@ def test_code_written_for_the_standard_runs(device):
     assert_same(centred(clarray.asarray(data)), centred(data))
 
 
+def test_sorting_in_descending_order_is_stable_with_nan_last(device):
+    x = clarray.asarray([1, np.nan, 3, 1])
+    assert_same(clarray.sort(x, descending=True), [3, 1, 1, np.nan])
+    assert_same(clarray.argsort(x, descending=True, stable=True), [2, 0, 3, 1])
+    assert_same(clarray.sort([-128, 5, 0], descending=True), [5, 0, -128])
+    assert_same(clarray.sort([-128, 5, 0], descending=False), [-128, 0, 5])
+
+
+def test_frequencies_take_a_dtype(device):
+    assert_same(clarray.fft.fftfreq(5, dtype="f4"), np.fft.fftfreq(5).astype("f4"))
+    assert_same(clarray.fft.rfftfreq(5, dtype="f4"), np.fft.rfftfreq(5).astype("f4"))
+
+
+def test_eye_takes_any_diagonal(device):
+    assert_same(clarray.eye(3, k=2**40), np.zeros((3, 3)))
+
+
 def test_limits_take_an_array():
     assert clarray.finfo(clarray.ones(2, np.complex64)).eps == 2.0**-23
     assert clarray.iinfo(clarray.ones(2, np.int8)).max == 127

@@ -17,7 +17,6 @@ import clarray
 
 ROOT = Path(__file__).parents[1]
 CLOSE = {"rtol": 1e-9, "atol": 1e-11}
-MASKS_A_SCALAR = pytest.mark.xfail(raises=TypeError, reason="a scalar refuses `s[mask] = value`")
 
 
 def noise(*shape, seed=0):
@@ -81,9 +80,7 @@ SCIPY = {
     "entropy": lambda scipy, x: scipy.stats.entropy(abs(x)),
     "describe": lambda scipy, x: scipy.stats.describe(x).kurtosis,
     "ttest_ind": lambda scipy, x: scipy.stats.ttest_ind(x[:100], x[100:]).pvalue,
-    "pearsonr": pytest.param(
-        lambda scipy, x: scipy.stats.pearsonr(x[0], x[1]).statistic, marks=MASKS_A_SCALAR
-    ),
+    "pearsonr": lambda scipy, x: scipy.stats.pearsonr(x[0], x[1]).statistic,
     "fft": lambda scipy, x: scipy.fft.fft(x),
     "irfft2": lambda scipy, x: scipy.fft.irfft2(scipy.fft.rfft2(x)),
     "fftshift": lambda scipy, x: scipy.fft.fftshift(x),
@@ -244,7 +241,7 @@ DASK = {
     "mean": lambda a: a.mean(axis=0),
     "std": lambda a: a.std(axis=1),
     "nanmean": lambda a: np.nanmean(a, axis=0),
-    "nanstd": pytest.param(lambda a: np.nanstd(a), marks=MASKS_A_SCALAR),
+    "nanstd": lambda a: np.nanstd(a),
     "argmax": lambda a: a.argmax(axis=1),
     "cumsum": lambda a: a.cumsum(axis=0),
     "matmul": lambda a: a @ a.T,

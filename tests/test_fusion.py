@@ -167,6 +167,19 @@ def test_a_long_loop_is_cut_at_the_same_place_each_time(kernel_device):
     assert work.kernels_built <= 4
 
 
+def test_a_long_tape_is_not_cut_inside_a_huge_broadcast(kernel_device):
+    row = clarray.asarray(np.arange(1 << 20))
+    with only_kernels():
+        for _ in range(254):
+            row += 1
+        table = row[:, None] + row  # Far too large to store.
+        for _ in range(300):
+            table += 1
+        corner = table[:2, 0] + 0
+        del table
+    assert corner.tolist() == [808, 809]
+
+
 def test_a_recomputed_value_equals_its_own_maximum(kernel_device):
     x = clarray.asarray(floats(100_003))
     with only_kernels():

@@ -60,7 +60,7 @@ def test_variables_choose_the_device_and_its_settings():
     done = python(
         "-c",
         "import clarray; d = clarray.default_device(); "
-        "print(d, d.min_kernel_size, d.target.is_gpu, d.shares_memory); clarray.sort([2, 1])",
+        "print(d, d.min_kernel_size, d.target.is_gpu, d.shares_memory); clarray.i0([2, 1])",
         CLARRAY_DEVICE=wanted.platform[1:].swapcase(),
         CLARRAY_MIN_KERNEL_SIZE="7",
         CLARRAY_AS_GPU="1",

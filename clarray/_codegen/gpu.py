@@ -30,6 +30,10 @@ _SHORTEST_RUN = 32
 # Values in a loop body, over all its copies. Longer bodies run out of registers and build slowly.
 _BODY_SIZE = 320
 _COMBINE_COST = 4
+# A transposing warp covers a few rows, so that it reads and writes whole sectors. Its tile is a few
+# steps long, since the ends of an unaligned run are written in parts.
+_TRANSPOSED_TEAM = 8
+_TRANSPOSED_STEPS = 4
 # So few elements come from the cache, where a scattered read costs less than one more launch.
 _CACHED_ELEMENTS = 1 << 21
 # 32-bit indices are much faster. This leaves them room to run past the end of a loop.
@@ -76,8 +80,10 @@ class GpuWriter(Writer):
         steps = ceil_div(extent, copies)
         if not nest.inner:
             if transposes(nest, tiling):
-                team = min(steps, _WARP // 4)
-                return replace(tiling.parted(team * copies, copies, False), team=team)
+                team = min(steps, _TRANSPOSED_TEAM)
+                return replace(
+                    tiling.parted(team * copies * _TRANSPOSED_STEPS, copies, False), team=team
+                )
             return replace(tiling, team=steps if steps < 8 * _WARP else steps + -steps % _WARP)
 
         rows = prod(var.extent for var in tiling.outer)

@@ -190,7 +190,13 @@ class ClArray(Operators, Conversions, Memory):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.is_scalar:
-            raise TypeError("a scalar does not support item assignment")
+            # SciPy and Dask mask a 0-d result, as the Array API standard lets them.
+            if not (isinstance(key, ClArray) and key.dtype == bool and not key.shape):
+                raise TypeError("a scalar does not support item assignment")
+            masked = self[...]
+            masked[key] = value
+            self.handle = masked.handle
+            return
         items = views.basic_index(key)
         if items is None:
             ROUTINES[operator.setitem](self, key, value)
@@ -408,6 +414,9 @@ class ClArray(Operators, Conversions, Memory):
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
         return ROUTINES[np.clip](self, min, max, out, **kwargs)
 
+    def choose(self, *choices: Any, **kwargs: Any) -> Any:
+        return ROUTINES[np.choose](self, choices[0] if len(choices) == 1 else choices, **kwargs)
+
     def compress(self, condition: Any, axis: Any = None, out: Any = None) -> Any:
         return ROUTINES[np.compress](condition, self, axis, out)
 
@@ -425,17 +434,16 @@ class ClArray(Operators, Conversions, Memory):
     argpartition = _routine(np.argpartition)
     argsort = _routine(np.argsort)
     byteswap = _through_numpy("byteswap")
-    choose = _through_numpy("choose")
     cumprod = _routine(np.cumprod)
     cumsum = _routine(np.cumsum)
     getfield = _through_numpy("getfield")
     nonzero = _routine(np.nonzero)
     put = _routine(np.put)
-    repeat = _through_numpy("repeat")
+    repeat = _routine(np.repeat)
     searchsorted = _routine(np.searchsorted)
     setfield = _through_numpy("setfield")
     take = _routine(np.take)
-    trace = _through_numpy("trace")
+    trace = _routine(np.trace)
 
 
 def run_in_numpy(

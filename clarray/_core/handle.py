@@ -114,7 +114,7 @@ class Handle:
             if self.storage is not None:
                 self.storage.check_host_access()  # Whoever has its buffer can read it.
             else:
-                self.root._move_to_device()
+                self.root.move_to_device()
             storage = self.settled(for_writing=True)
             storage.expose()
         self.device.queue.wait()
@@ -194,7 +194,7 @@ class Handle:
         for handle, layout in layouts.items():
             handle.device_layout, handle.storage, handle.host = layout, storage, None
 
-    def _move_to_device(self) -> None:
+    def move_to_device(self) -> None:
         assert self.host is not None
         start, stop = layout_of(self.host).span
         storage = Storage(self.device, stop - start)

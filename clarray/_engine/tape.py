@@ -19,6 +19,7 @@ _HARD_LIMIT = 512
 _CUT_WINDOW = 4
 # Memory that only the tape keeps from being freed.
 _MAX_RETAINED_BYTES = 1 << 28
+_BROADCAST_GROWTH = 16
 
 is_fused = ContextVar("is_fused", default=False)
 """Whether the caller has promised not to touch shared memory from the host for now."""
@@ -62,7 +63,7 @@ class Tape:
                 if out.failure is not None:
                     out.allocated()  # Raises it.
             elif len(self._instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
-                self.flush()
+                self._flush_unless_costly()
             elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
                 self._limit_retained_memory()
 
@@ -100,6 +101,14 @@ class Tape:
         self._bytes_since_check = 0
         filled = (s for s in self._storages if s.block is not None or s.staged is not None)
         if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
+            self._flush_unless_costly()
+
+    def _flush_unless_costly(self) -> None:
+        """A huge broadcast result that is still held is most likely about to be reduced."""
+        largest = max((s.nbytes for s in self._storages if not s.is_stale), default=0)
+        huge = max(_BROADCAST_GROWTH * largest, _MAX_RETAINED_BYTES)
+        is_costly = any(s.is_stale and s.nbytes > huge and s.owner() for s in self._storages)
+        if not is_costly or len(self._instructions) >= 2 * _HARD_LIMIT:
             self.flush()
 
     def _is_place_to_cut(self) -> bool:

@@ -10,7 +10,6 @@ from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import FLOAT64, computed_as
-from clarray._engine.tape import tape_of
 from clarray._routines import ufuncs
 from clarray._routines.arithmetic import where
 from clarray._routines.assembly import atleast_1d, stack
@@ -254,8 +253,6 @@ def _slide(signal: ClArray, weights: ClArray, mode: str) -> ClArray:
     width, dtype = weights.size, np.result_type(signal, weights)
     wide = computed_as(dtype)
     if signal.size * width > _MAX_STORED_PRODUCTS:
-        # On a fresh tape no cut falls between the products and their sum, and stores them all.
-        tape_of(signal.device).flush()
 
     def products(part: ClArray) -> Any:
         return ufuncs.multiply(sliding_window_view(part, width), weights, dtype=wide)

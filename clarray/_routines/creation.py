@@ -224,7 +224,7 @@ def eye(
     like: Any = None,
 ) -> ClArray:
     result = zeros((N, N if M is None else M), dtype, order, device=device, like=like)
-    diagonal = result.diagonal(k)
+    diagonal = result.diagonal(min(max(k, -result.shape[0]), result.shape[1]))
     diagonal.flags.writeable = True
     diagonal[...] = 1
     return result

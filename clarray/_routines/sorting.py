@@ -8,6 +8,7 @@ from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._dtypes import computed_as
+from clarray._routines.creation import asarray
 from clarray._routines.operands import needs_own_kernel
 from clarray._routines.registry import implements
 
@@ -16,21 +17,40 @@ __all__ = ["argsort", "searchsorted", "sort"]
 
 @implements(np.sort)
 def sort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Any:
+    if descending is not None:  # NumPy before 2.5 has no such keyword to fall back on.
+        turn = _reversing if descending else asarray
+        return turn(sort(turn(a), axis, kind, order, stable=stable))
     (source,) = needs_own_kernel(a)
     if not source.ndim and axis is not None:
         raise NoKernel
-    ordered = _sorted(source, axis, False, kind=kind, order=order, stable=stable, **newer)
+    ordered = _sorted(source, axis, False, kind=kind, order=order, stable=stable)
     return ordered.astype(source.dtype, copy=False)
 
 
 @implements(np.argsort)
 def argsort(
-    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None, **newer: Any
+    a: Any,
+    axis: Any = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
 ) -> Any:
+    if descending is not None:
+        return argsort(_reversing(a) if descending else a, axis, kind, order, stable=stable)
+    if kind is None and stable is None:  # The standard's default, and ties agree on every device.
+        return argsort(a, axis, order=order, stable=True)
     (source,) = needs_own_kernel(a)
-    return _sorted(source, axis, True, kind=kind, order=order, stable=stable, **newer)
+    return _sorted(source, axis, True, kind=kind, order=order, stable=stable)
 
 
 @implements(np.searchsorted)
@@ -47,6 +67,12 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     dtype = computed_as(np.result_type(table.dtype, values.dtype))
     table, values = (each.astype(dtype, copy=False) for each in (table, values))
     return ClArray._wrap_result(algorithms.search(table.handle, values.handle, side == "right"))
+
+
+def _reversing(a: Any) -> Any:
+    """Values in the opposite order, with NaN still last. It is its own inverse."""
+    values: Any = asarray(a)
+    return ~values if values.dtype.kind in "biu" else -values
 
 
 def _sorted(source: Any, axis: Any, is_tracked: bool, **options: Any) -> Any:

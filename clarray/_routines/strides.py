@@ -56,5 +56,5 @@ def _ready_for_kernels(view: ClArray) -> ClArray:
     """Kernels read a host array from a copy, which for overlapping elements could be enormous."""
     if view.size >= view.device.min_kernel_size and view.handle.host is not None:
         with view.device.lock:
-            view.handle.root._move_to_device()
+            view.handle.root.move_to_device()
     return view
