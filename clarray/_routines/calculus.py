@@ -36,8 +36,6 @@ __all__ = [
 
 # NumPy's BLAS is so quick that this many terms of a convolution count as one element of work.
 _PRODUCTS_PER_ELEMENT = 256
-# More than this would be a burden on memory, if they were ever stored.
-_MAX_STORED_PRODUCTS = 1 << 26
 
 # Differences and integrals
 
@@ -252,7 +250,6 @@ def _slide(signal: ClArray, weights: ClArray, mode: str) -> ClArray:
     """The dot product of the weights with each window of a signal that is at least as long."""
     width, dtype = weights.size, np.result_type(signal, weights)
     wide = computed_as(dtype)
-    if signal.size * width > _MAX_STORED_PRODUCTS:
 
     def products(part: ClArray) -> Any:
         return ufuncs.multiply(sliding_window_view(part, width), weights, dtype=wide)
