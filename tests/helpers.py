@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,6 +30,12 @@ def only_kernels():
         yield work
     assert work.kernels_launched > 0
     assert (work.host_ops, work.fallbacks) == (0, 0)
+
+
+def empty_the_pool(device):
+    """So that what a test allocates shows in the counts, and no earlier test's garbage does."""
+    gc.collect()
+    device.queue.pool.empty()
 
 
 def assert_same(got, want, rtol=0.0, atol=0.0):

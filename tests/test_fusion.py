@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same, counting, only_kernels, sample
+from helpers import assert_same, counting, empty_the_pool, only_kernels, sample
 
 import clarray
 
@@ -28,7 +28,7 @@ def test_a_chain_with_two_results_is_one_kernel_and_allocates_only_those(kernel_
         return call, call + spot
 
     inputs = [clarray.asarray(floats(4096, seed=seed)) for seed in (0, 1)]
-    kernel_device.queue.pool.empty()
+    empty_the_pool(kernel_device)
     with only_kernels() as work:
         results = program(clarray, *inputs)
     assert work.kernels_launched == 1
@@ -73,7 +73,7 @@ def test_a_short_axis_is_reduced_without_the_broadcast_temporary(kernel_device):
         distance = ((points[:, None, :] - centres[None, :, :]) ** 2).sum(axis=-1)
         return distance.argmin(axis=1), distance.min(axis=1)
 
-    kernel_device.queue.pool.empty()
+    empty_the_pool(kernel_device)
     work = run(program, sample((1024, 3), "f8"), sample((32, 3), "f8", 1))
     assert work.kernels_launched == 1
     assert (work.bytes_in_use, work.bytes_pooled) == (2 * 1024 * 8, 0)
@@ -84,7 +84,7 @@ def test_all_pairs_need_no_square_temporary(kernel_device):
         delta = position[None, :, :] - position[:, None, :]
         return [(delta * (delta * delta).sum(axis=-1)[:, :, None]).sum(axis=1)]
 
-    kernel_device.queue.pool.empty()
+    empty_the_pool(kernel_device)
     work = run(program, sample((500, 3), "i4"))
     assert work.kernels_launched <= 2
     assert work.bytes_in_use + work.bytes_pooled < 500 * 500
@@ -117,7 +117,7 @@ def test_a_costly_value_is_stored_rather_than_recomputed_for_each_row(kernel_dev
 def test_an_update_in_place_is_one_kernel_with_no_new_memory(kernel_device, key):
     data = sample((64, 64), "i4")
     x, y = clarray.asarray(data), clarray.asarray(data + 1)
-    kernel_device.queue.pool.empty()
+    empty_the_pool(kernel_device)
     with only_kernels() as work:
         x[key] += x[key] * y[key] - 2
     assert (work.kernels_launched, work.bytes_in_use, work.bytes_pooled) == (1, 0, 0)
@@ -131,7 +131,7 @@ def test_a_stencil_alternates_between_two_buffers(kernel_device):
             u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
         return [u]
 
-    kernel_device.queue.pool.empty()
+    empty_the_pool(kernel_device)
     work = run(program, floats(64, 64))
     assert work.bytes_in_use + work.bytes_pooled == 64 * 64 * 4
     assert work.kernels_built <= 3

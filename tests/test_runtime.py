@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from conftest import device_with
-from helpers import assert_same, counting, only_kernels, sample
+from helpers import assert_same, counting, empty_the_pool, only_kernels, sample
 
 import clarray
 from clarray._runtime import drivers, programs
@@ -101,6 +101,7 @@ def test_arrays_move_between_devices(device):
 def test_memory_returns_to_the_pool_and_is_reused(kernel_device):
     data = sample(1 << 16, "f4")
     x = clarray.asarray(data)
+    empty_the_pool(kernel_device)
     assert_same(x + 1, data + 1)
     with counting() as work:
         for number in range(20):

@@ -6,12 +6,15 @@ Each layout is a transposed view of (batch, height, width, channel), or for the 
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from clarray._core import primitives
+from clarray._core import algorithms, primitives
+from clarray._core.handle import Handle
 from clarray._layout import Shape
+from clarray._runtime.device import Device
 
 LANES = 4
 AXES = {"NHWC": "BHWC", "NCHW": "BCHW", "PHWC4": "BDHW4", "DHWC4": "DHWB4", "HDWC4": "HDWB4"}
@@ -69,7 +72,8 @@ def rearrange(source: Any, source_layout: str, target: Any, target_layout: str, 
         if channels < lanes:
             # Reading past the last channel wraps around, so one kernel can write every lane.
             repeated = given._wrap(primitives.cycled(given.handle, lanes))
-            given = np.where(np.arange(lanes) < channels, repeated, given.dtype.type(zero))
+            is_channel = _channel_mask(given.device, lanes, channels)
+            given = np.where(given._wrap(is_channel), repeated, given.dtype.type(zero))
         wanted[...] = given.reshape(wanted.shape)
     else:
         slices, rest = divmod(wanted.shape[-1], LANES)
@@ -83,5 +87,12 @@ def rearrange(source: Any, source_layout: str, target: Any, target_layout: str, 
 def _canonical(array: Any, layout: str) -> Any:
     axes = axes_of(layout, array.ndim)
     order = "BHWD4" if is_packed(layout) else "BHWC"
-    present = array.transpose([axes.index(axis) for axis in order if axis in axes])
-    return present[tuple(slice(None) if axis in axes else None for axis in order)]
+    present = [axes.index(axis) for axis in order if axis in axes]
+    key = tuple(slice(None) if axis in axes else None for axis in order)
+    return array._viewed(lambda each: each.transpose(present)[key])
+
+
+@lru_cache(maxsize=16)
+def _channel_mask(device: Device, lanes: int, channels: int) -> Handle:
+    """Kept on the device, to spare every conversion a transfer."""
+    return algorithms.in_c_order(Handle(device, np.arange(lanes) < channels))
