@@ -17,8 +17,12 @@ def counting():
     """Gives how much each of `clarray.stats()` grew in the block, recorded work included."""
     clarray.synchronize()
     before, grown = dataclasses.asdict(clarray.stats()), SimpleNamespace()
-    yield grown
-    clarray.synchronize()
+    gc.disable()  # Freeing an earlier test's garbage would change the counts of bytes.
+    try:
+        yield grown
+        clarray.synchronize()
+    finally:
+        gc.enable()
     for name, value in dataclasses.asdict(clarray.stats()).items():
         setattr(grown, name, value - before[name])
 
@@ -33,8 +37,7 @@ def only_kernels():
 
 
 def empty_the_pool(device):
-    """So that what a test allocates shows in the counts, and no earlier test's garbage does."""
-    gc.collect()
+    """So that all that a test allocates shows in the counts."""
     device.queue.pool.empty()
 
 

@@ -132,7 +132,7 @@ class Programs(RuleBasedStateMachine):
     def expression(self, shape, near, depth=3):
         """Something that broadcasts to `shape`, made of temporaries and often of `near`."""
         pick = self.random
-        kind = pick.choice(["binary"] * 4 + ["roll", "centre", "where", "view", "leaf"])
+        kind = pick.choice(["binary"] * 4 + ["roll", "centre", "where", "view", "gather", "leaf"])
         if depth == 0 or kind == "leaf":
             return self.carved(near if pick.random() < 0.6 else self.some_array(), shape)
         if kind == "view":
@@ -141,6 +141,11 @@ class Programs(RuleBasedStateMachine):
         if kind == "roll" and first.theirs.ndim:
             shift, axis = pick.randint(-3, 3), pick.randrange(first.theirs.ndim)
             return both(lambda xp, a: xp.roll(a, shift, axis), first)
+        if kind == "gather" and first.theirs.ndim:
+            axis = pick.randrange(first.theirs.ndim)
+            extent = first.theirs.shape[axis]
+            key = (slice(None),) * axis + (pick.choices(range(-extent, extent), k=extent),)
+            return both(lambda xp, a: xp.ascontiguousarray(a[key]), first)
         if kind == "centre":
             second = self.reduction(first, keepdims=True)
         elif pick.random() < 0.2:

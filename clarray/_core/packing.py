@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import algorithms, primitives
+from clarray._core import primitives
 from clarray._core.handle import Handle
 from clarray._layout import Shape
 from clarray._runtime.device import Device
@@ -95,4 +95,6 @@ def _canonical(array: Any, layout: str) -> Any:
 @lru_cache(maxsize=16)
 def _channel_mask(device: Device, lanes: int, channels: int) -> Handle:
     """Kept on the device, to spare every conversion a transfer."""
-    return algorithms.in_c_order(Handle(device, np.arange(lanes) < channels))
+    mask = Handle(device, np.arange(lanes) < channels)
+    mask.move_to_device()
+    return mask
