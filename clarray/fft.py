@@ -1,4 +1,4 @@
-"""`numpy.fft`. The transforms are NumPy's; shifts and frequencies are made on the device."""
+"""`numpy.fft`. The transforms are VkFFT's on a GPU, if pyvkfft is installed, else NumPy's."""
 
 from typing import Any
 
@@ -6,26 +6,82 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray._routines.creation import DeviceLike, arange
+from clarray._routines.fourier import along_axes, along_axis
 from clarray._routines.operands import on_host, on_one_device
 from clarray._routines.registry import counterpart, names_of
-from clarray._routines.submodules import implements_in_submodule, on_the_host
+from clarray._routines.submodules import implements_in_submodule
 
 __all__ = names_of(np.fft)
 
-fft = on_the_host(np.fft.fft)
-fft2 = on_the_host(np.fft.fft2)
-fftn = on_the_host(np.fft.fftn)
-hfft = on_the_host(np.fft.hfft)
-ifft = on_the_host(np.fft.ifft)
-ifft2 = on_the_host(np.fft.ifft2)
-ifftn = on_the_host(np.fft.ifftn)
-ihfft = on_the_host(np.fft.ihfft)
-irfft = on_the_host(np.fft.irfft)
-irfft2 = on_the_host(np.fft.irfft2)
-irfftn = on_the_host(np.fft.irfftn)
-rfft = on_the_host(np.fft.rfft)
-rfft2 = on_the_host(np.fft.rfft2)
-rfftn = on_the_host(np.fft.rfftn)
+
+@implements_in_submodule(np.fft.fft)
+def fft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("complex", a, n, axis, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.ifft)
+def ifft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("complex", a, n, axis, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.rfft)
+def rfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("from real", a, n, axis, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.irfft)
+def irfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("to real", a, n, axis, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.hfft)
+def hfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("to real", a, n, axis, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.ihfft)
+def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None, out: Any = None) -> Any:
+    return along_axis("from real", a, n, axis, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.fft2)
+def fft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    return along_axes("complex", a, s, axes, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.ifft2)
+def ifft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    return along_axes("complex", a, s, axes, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.rfft2)
+def rfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    return along_axes("from real", a, s, axes, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.irfft2)
+def irfft2(a: Any, s: Any = None, axes: Any = (-2, -1), norm: Any = None, out: Any = None) -> Any:
+    return along_axes("to real", a, s, axes, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.fftn)
+def fftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    return along_axes("complex", a, s, axes, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.ifftn)
+def ifftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    return along_axes("complex", a, s, axes, norm, out, inverse=True)
+
+
+@implements_in_submodule(np.fft.rfftn)
+def rfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    return along_axes("from real", a, s, axes, norm, out, inverse=False)
+
+
+@implements_in_submodule(np.fft.irfftn)
+def irfftn(a: Any, s: Any = None, axes: Any = None, norm: Any = None, out: Any = None) -> Any:
+    return along_axes("to real", a, s, axes, norm, out, inverse=True)
 
 
 @implements_in_submodule(np.fft.fftshift)
