@@ -208,7 +208,7 @@ def interp(
 def polyval(p: Any, x: Any) -> Any:
     coefficients, at = as_arrays(p, x)
     if coefficients.ndim == 1:  # As scalars they are a kernel's arguments, and need no buffers.
-        coefficients = coefficients.to_numpy()  # type: ignore[assignment]
+        coefficients = coefficients.to_numpy()
     if coefficients.ndim and len(coefficients) > max(at.size, 64):
         raise NoKernel
     value = zeros_like(at)
