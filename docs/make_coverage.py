@@ -23,7 +23,7 @@ not dispatch, such as `zeros` and `as_strided`.
 ON_DEVICE, ON_HOST, FALLBACK = "On the device", "In NumPy by design", "Through the fallback"
 NOTES = {
     ON_DEVICE: "A rare keyword or dtype may send a call to the [fallback](fusion.md#the-fallback); "
-    "none is ignored.",
+    "none is ignored. Transforms are on the device only with pyvkfft.",
     ON_HOST: "These count as `host_ops`, and are allowed under `CLARRAY_STRICT=1`. A GPU sends the "
     "data to the host and back.",
     FALLBACK: "Many of these take no array, and so are not counted as fallbacks.",
