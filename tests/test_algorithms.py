@@ -13,10 +13,16 @@ import clarray
     xp.cumsum(z), xp.cumsum(e, 1)
     xp.cumprod(i, 0), xp.cumsum(i, 1, "i1"), xp.cumsum(a, 1, out=b)
     xp.cumulative_sum(a, axis=1, include_initial=True), xp.cumulative_prod(k, include_initial=True)
+    xp.cumprod(xp.arange(999, dtype="f4")), xp.cumprod(a / 2, 0)
     xp.cumulative_sum(a)  # raises
     xp.cumsum(a, 2)  # raises
     np.maximum.accumulate(a, 1), xp.logical_xor.accumulate(m)
     np.add.accumulate(t, axis=1, dtype="f8")
+    np.add.accumulate(v, None), np.add.accumulate(a, (1,)), np.add.reduceat(v, [2], None)
+    np.add.accumulate(a, None)  # raises
+    np.add.reduceat(a, xp.arange(2, dtype="u8"))  # raises
+    xp.cumsum(v, out=[1])  # raises
+    xp.cumulative_sum(xp.array([2**24, 1, 1], "f4"), out=xp.zeros(4), include_initial=True)
     np.add.reduceat(a, [0, 2, 2, 5]), xp.maximum.reduceat(i, k[1:3], axis=1)
     xp.sort(a), xp.sort(a, 0), xp.sort(c, None), xp.sort(m), xp.sort(t.T, 1), xp.sort(e)
     xp.argsort(a, stable=True), a.argsort(0, kind="stable"), xp.argsort(u, None, "stable")
@@ -25,8 +31,12 @@ import clarray
     xp.sort(z)  # raises
     w = xp.sort(v); xp.searchsorted(w, a), w.searchsorted(i, "right"), xp.searchsorted(w, s)
     xp.searchsorted(v, d, sorter=xp.argsort(v))
+    xp.searchsorted(v, d, sorter=xp.arange(n) - 1)  # raises
+    xp.searchsorted(v, d, sorter=xp.ones(n, bool))  # raises
+    xp.sort(a, (0,))  # raises
     a @ b.T, a.T[:9] @ b[:, :9], a @ v, v @ a.T, v @ v, t @ a.T, i @ u.T, m @ m.T, c @ d.T, h @ a.T
     xp.matmul(a, b.T, out=xp.zeros((6, 6))), xp.vecdot(c, c), xp.vecdot(a, b, axis=0), e @ q
+    xp.matmul(a, b.T, out=[1])  # raises
     a @ b  # raises
     a @ s  # raises
 """)
@@ -34,6 +44,19 @@ def test_like_numpy(device, case):
     with counting() as work:
         check(case)
     assert work.fallbacks == 0 or case.endswith("# raises")
+
+
+def test_out_may_add_to_a_products_batch(device):
+    check("xp.matmul(a, b.T, out=xp.zeros((2, 6, 6)))")
+
+
+@cases("""
+    xp.sort(a.T).strides, xp.sort(t, 1).strides, xp.argsort(a.T, 0, stable=True).strides
+    t.transpose(2, 0, 1).cumsum(1).strides, a.T.cumsum(0).base, t.transpose(2, 0, 1).cumsum(2)
+    xp.take(a, k, 1).strides, xp.argwhere(m).flags.f_contiguous
+""")
+def test_results_lie_in_numpys_order(device, case):
+    check(case)
 
 
 @pytest.mark.parametrize("shape", [(70_001,), (5, 300, 7), (3000, 9)], ids=str)

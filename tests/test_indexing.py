@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import device_with
 from helpers import DTYPES, assert_same, counting, only_kernels, sample
 from parity import cases, check
 
@@ -15,6 +16,7 @@ import clarray
     a[::-2, 1:][k], a.T[k], c[k, ::-1], c.imag[:, k], m[k], u[:, k.astype("u8")], a.astype("f2")[k]
     a[j[...]], a[j[...], j[...]], a[[]], a[:, []], e[:, k], a[k[:0], 3]
     a[m], a[m[:, 0]], a[:, m[0]], t[m[:2, :3]], t[:, m[:3]], a[a > 99], c.T[m.T], a[m[:, 0], 1]
+    a[j[...], ..., j[...]], a[xp.full(3, 2**64 - 1, "u8")], xp.take(e, [7], 1)
     a[k + 4]  # raises
     a[k - 7]  # raises
     a[k, k[:3]]  # raises
@@ -30,6 +32,9 @@ import clarray
     a[k + 4] = 1; a  # raises
     a[k] = b; a  # raises
     u[k] = 300; u  # raises
+    a[m] = xp.ones((1, 1)); a  # raises
+    np.add.at(a, k, b[None, :4]); a  # raises
+    np.add.at(u, k, 3); np.subtract.at(u, k, 1); np.add.at(i, k, xp.full((4, 1), 2**40 + 1)); u
     np.add.at(a, k, b[:4]); np.maximum.at(i, (k, k), 3); np.subtract.at(d, (slice(None), k), 0.5); a
     np.add.at(i, m, 2); np.multiply.at(c, k, 1j); i
     xp.take(a, k), xp.take(a, k, 1), a.take(k + 5, 0, mode="wrap")
@@ -48,6 +53,34 @@ def test_like_numpy(device, case):
     with counting() as work:
         check(case)
     assert work.fallbacks == 0
+
+
+class Two:
+    def __index__(self):
+        return 2
+
+
+@cases("""
+    np.add.at(u, k, -1); np.add.at(u, k, 300); u
+    np.maximum.at(u, k, 300); np.add.at(i, k, 0.5); np.add.at(m, k, 2); u
+    x = xp.zeros(n, "i8"); np.add.at(x, k, np.uint64(2**53 + 1)); x
+    w = xp.lib.stride_tricks.as_strided(v, (3, 2), (4, 4)); w[[0, 1, 2]] = a[:3, :2]; v
+    xp.put(a, k.astype("u8"), 1)  # raises
+""")
+def test_calls_that_kernels_would_get_wrong_go_to_numpy(device, case):
+    check(case)
+
+
+def test_an_index_may_be_any_object_that_gives_an_integer(device):
+    data = sample((5, 4), "i4")
+    assert_same(clarray.asarray(data)[[1, 0], Two()], data[[1, 0], 2])
+
+
+def test_updates_from_another_device_are_refused(gpu_kernels):
+    x, values = clarray.zeros(4), clarray.ones(2, device=device_with(min_kernel_size=50))
+    with pytest.raises(ValueError, match="two devices"):
+        np.add.at(x, [0, 0], values)
+    assert not x.any()
 
 
 def random_key(rng, shape):

@@ -160,6 +160,14 @@ def matmul(left: Handle, right: Handle) -> Handle:
     return product
 
 
+def transposed_back(result: Handle, order: Shape) -> Handle:
+    """A new tensor, made from axes in this order, with them as they were. It owns its storage."""
+    assert result.storage is not None
+    layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
+    result.rebind(result.storage, {result: layout})
+    return result
+
+
 def _source(device: Device, dtype: DType, *files: str, **names: Op | int | str) -> str:
     return handwritten.source(files, dtype, device.target, **names)
 

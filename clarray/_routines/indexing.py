@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -13,10 +14,11 @@ from clarray import _ops as ops
 from clarray._core import algorithms, elementwise, primitives, views
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
-from clarray._dtypes import INT64, real_part
+from clarray._dtypes import INT64, DType, real_part
 from clarray._layout import Layout, Shape
+from clarray._routines.composing import as_array
 from clarray._routines.creation import arange, asarray, ones
-from clarray._routines.operands import needs_own_kernel
+from clarray._routines.operands import lacks_precision, needs_own_kernel, prefer_numpy_on_cpu
 from clarray._routines.registry import implements
 
 
@@ -65,7 +67,7 @@ class Selection:
     def write(self, values: ClArray, ufunc: np.ufunc | None = None) -> None:
         """Assign, with the last of repeated indices winning; or fold all of them in by `ufunc`."""
         layout, count = self.layout, prod(self.index_shape)
-        while values.ndim > len(layout.shape) and values.shape[0] == 1:
+        while ufunc is None and values.ndim > len(layout.shape) and values.shape[0] == 1:
             values = values[0, ...]
         stretched: Any = np.broadcast_to(values, layout.shape)
         if not layout.size:
@@ -104,19 +106,25 @@ def picked(array: Any, index: Any, axis: int = 0) -> Any:
     """`take` for int64 indices that are known to be in range."""
     selection = Selection(array, {axis: index}, axis)
     if _is_for_numpy(selection):
-        return array[(slice(None),) * axis + (index,)]
+        return taken(array, index, axis)
     return selection.read()
+
+
+def taken(array: Any, index: Any, axis: int) -> Any:
+    """The elements at these indices along one axis, in C order."""
+    return array[(slice(None),) * axis + (index,)].astype(array.dtype, "C", copy=False)
 
 
 @implements(operator.getitem)
 def read(array: ClArray, key: Any) -> ClArray:
     items = _index_arrays(array, key)
-    if array.device.shares_memory and any(map(_is_mask, items)):
-        raise FasterInNumPy
+    if any(map(_is_mask, items)):
+        prefer_numpy_on_cpu(array, *items)
     selection = _select(array, items)
     if _is_for_numpy(selection):
         raise FasterInNumPy
-    return selection.read()
+    result = selection.read()
+    return result[...].copy() if result.is_scalar and any(x is ... for x in items) else result
 
 
 @implements(operator.setitem)
@@ -134,42 +142,67 @@ def write(array: Any, key: Any, value: Any) -> None:
     if mask is not None and mask.shape == array.shape[: mask.ndim] and not value.ndim:
         np.copyto(array, value, "unsafe", mask[(..., *(None,) * (array.ndim - mask.ndim))])
         return
-    needs_own_kernel(array)
-    selection = _select(array, items)
-    if not selection.layout.is_aligned:
-        raise NoKernel
-    elementwise.device_of([array.handle, value.handle])
-    selection.write(value)
+    if mask is not None and mask.shape == array.shape and value.ndim > 1:
+        raise TypeError(f"a mask takes values of 0 or 1 dimensions, not {value.ndim}")
+    _check_target(array, value)
+    _select(array, items).write(value)
 
 
 @implements(np.ufunc.at)
 def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
     if not isinstance(array, ClArray) or array.is_scalar or not array.flags.writeable:
         raise NoKernel
-    if array.handle.host is not None:
-        raise FasterInNumPy
-    needs_own_kernel(array)
+    _check_target(array)
     is_subtracting = ufunc is np.subtract and array.dtype.kind != "b"
     ufunc = np.add if is_subtracting else ufunc
     is_reorderable = ufunc in ops.UFUNCS and ops.UFUNCS[ufunc][0].identity is not None
     if not is_reorderable or len(operands) != 1 or views.basic_index(key) is not None:
         raise NoKernel
-    (given,) = operands
-    dtype = np.result_type(array.dtype, given) if type(given) in elementwise.WEAK_TYPES else None
-    values = asarray(given, dtype, device=None if isinstance(given, ClArray) else array.device)
-    selection = _select(array, _index_arrays(array, key))
-    # NumPy rounds to the array's dtype after every item, which only these can do all at once.
-    is_exact = np.can_cast(values.dtype, array.dtype, "same_kind") and array.dtype != np.float16
-    is_closed = ufunc.resolve_dtypes((array.dtype, array.dtype, None))[2] == array.dtype
-    is_wrapping = ufunc in (np.add, np.multiply) or np.can_cast(values.dtype, array.dtype)
-    if not (is_exact and is_closed and is_wrapping and selection.layout.is_aligned):
+    values = as_array(_narrowed(operands[0], array.dtype), array.device)
+    elementwise.device_of([array.handle, values.handle])
+    if not _folds_all_at_once(ufunc, array.dtype, values.dtype):
         raise NoKernel
-    values = values.astype(array.dtype)
+    values = values.astype(array.dtype, copy=False)
+    selection = _select(array, _index_arrays(array, key))
     selection.write(-values if is_subtracting else values, ufunc)
+
+
+def _narrowed(value: Any, dtype: DType) -> Any:
+    """A Python number as this dtype, if that holds it. `ufunc.at` takes any other as it is."""
+    if type(value) not in elementwise.WEAK_TYPES or np.result_type(dtype, value) != dtype:
+        return value
+    with np.errstate(all="ignore"), suppress(OverflowError):
+        narrow = dtype.type(value)
+        if np.isfinite(narrow):
+            return narrow
+    return value
+
+
+def _folds_all_at_once(ufunc: np.ufunc, target: DType, given: DType) -> bool:
+    """Whether working in the target's dtype is like NumPy's rounding to it after every item."""
+    if target == np.float16 or ufunc.resolve_dtypes((target, target, None))[2] != target:
+        return False
+    if np.can_cast(given, target):
+        return True
+    # Integers wrap alike at any width, but uint64 with a signed type is worked out in floats.
+    kinds = {target.kind, np.result_type(target, given).kind}
+    return ufunc in (np.add, np.multiply) and (len(kinds) == 1 or kinds == {"i", "u"})
+
+
+def _check_target(array: ClArray, *values: ClArray) -> None:
+    """Leave to NumPy what the scatter kernel can't write, or not in a known order."""
+    if array.handle.host is not None:
+        raise FasterInNumPy
+    needs_own_kernel(array)
+    elementwise.device_of([each.handle for each in (array, *values)])
+    if not (array.handle.layout.is_aligned and array.handle.layout.is_injective):
+        raise NoKernel
 
 
 def checked_index(index: Any, extent: int, axis: int) -> Any:
     """As int64 from 0 on, or an IndexError."""
+    if index.dtype == np.uint64:  # As in NumPy, the largest wrap around to negative ones.
+        index = index.astype(INT64)
     if index.size:
         # Both are recorded before either is read, so that one kernel finds them.
         least, greatest = map(int, (index.min(), index.max()))
@@ -183,9 +216,7 @@ def checked_index(index: Any, extent: int, axis: int) -> Any:
 
 def _is_for_numpy(selection: Selection) -> bool:
     array, layout = selection.array, selection.layout
-    if not layout.is_aligned or not array.handle.layout.is_aligned or not layout.size:
-        return True
-    if real_part(array.dtype) == np.float64 and not array.device.target.has_float64:
+    if not array.handle.layout.is_aligned or not layout.size or lacks_precision(array):
         return True
     is_small = layout.size < array.device.min_kernel_size
     return is_small and is_small_work(
@@ -206,13 +237,15 @@ def _index_arrays(array: ClArray, key: Any) -> list[Any]:
         if item is None or item is ... or isinstance(item, slice):
             continue
         given = item if isinstance(item, ClArray) else np.asarray(item)
+        if given.dtype == object:  # It may have an `__index__`.
+            raise NoKernel
         if not given.size and isinstance(item, list | tuple):
             given = given.astype(INT64)
         if given.dtype.kind not in "biu":
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
         if given.dtype.kind == "b" and not given.ndim:
             raise NoKernel
-        items[n] = asarray(given, device=None if isinstance(given, ClArray) else array.device)
+        items[n] = as_array(given, array.device)
         elementwise.device_of([array.handle, items[n].handle])
     return items
 

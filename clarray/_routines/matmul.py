@@ -8,10 +8,10 @@ import numpy as np
 from clarray._codegen.tiling import ceil_div
 from clarray._core import algorithms, elementwise, host
 from clarray._core.array import ClArray
-from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_work
-from clarray._dtypes import FLOAT64, computed_as, is_supported, real_part
-from clarray._routines.creation import asarray, empty
-from clarray._routines.operands import delivered
+from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
+from clarray._dtypes import computed_as
+from clarray._routines.creation import empty
+from clarray._routines.operands import delivered, is_in_numpys_reach, lacks_precision, on_one_device
 from clarray._routines.registry import implements
 
 __all__: list[str] = []
@@ -60,19 +60,15 @@ for _routine in (matvec, vecmat):
 
 def _operands(x1: Any, x2: Any, keywords: dict[str, Any]) -> list[Any]:
     """Both as ClArrays of the result's dtype."""
-    given = [x if isinstance(x, ClArray) else np.asanyarray(x) for x in (x1, x2)]
-    is_plain = all(type(x) in (ClArray, np.ndarray) and is_supported(x.dtype) for x in given)
-    if keywords.keys() - {"out"} or not is_plain:
+    if keywords.keys() - {"out"}:
         raise NoKernel
-    if is_small_work(given) or not all(x.size for x in given):
+    given = [x if isinstance(x, ClArray) else np.asanyarray(x) for x in (x1, x2)]
+    if is_small_work(given):
         raise FasterInNumPy
-    dtype, device = np.result_type(*(x.dtype for x in given)), device_among(given)
-    for out in keywords.get("out", ()):
-        if out is not None and not np.can_cast(dtype, out.dtype, "same_kind"):
-            raise NoKernel
-    arrays = [asarray(x, dtype, device=None if isinstance(x, ClArray) else device) for x in given]
-    elementwise.device_of([x.handle for x in arrays])
-    return arrays
+    a, b = on_one_device(*given)
+    elementwise.device_of([a.handle, b.handle])
+    dtype = np.result_type(a.dtype, b.dtype)
+    return [a.astype(dtype, copy=False), b.astype(dtype, copy=False)]
 
 
 def _product(a: Any, b: Any) -> Any:
@@ -85,8 +81,8 @@ def _product(a: Any, b: Any) -> Any:
     a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
     target, tile = device.target, algorithms.matmul_tile(wide)
     is_thin = min(rows, columns, terms) <= _THIN
-    has_blas = device.shares_memory and wide.kind in "fc" and rows * columns > 1
-    if has_blas or (real_part(wide) == FLOAT64 and not target.has_float64):
+    has_blas = is_in_numpys_reach(a, b) and wide.kind in "fc" and rows * columns > 1
+    if has_blas or lacks_precision(a):
         product = empty((*batch, rows, columns), wide, device=device)
         host.run(device, np.matmul, [a.handle, b.handle], product.handle)
     elif (
@@ -113,4 +109,13 @@ def _product(a: Any, b: Any) -> Any:
 
 def _finished(result: Any, keywords: dict[str, Any]) -> Any:
     (out,) = keywords.get("out", (None,))
-    return delivered(result if result.ndim else result[()], out)
+    if out is None:
+        return result if result.ndim else result[()]
+    is_array = isinstance(out, ClArray | np.ndarray)
+    if (
+        not is_array
+        or out.shape != result.shape
+        or not np.can_cast(result.dtype, out.dtype, "same_kind")
+    ):
+        raise NoKernel  # An error, or an `out` that adds to the batch.
+    return delivered(result, out)

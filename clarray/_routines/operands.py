@@ -22,12 +22,22 @@ def on_one_device(*values: Any) -> list[Any]:
     return arrays
 
 
-def prefer_numpy_on_cpu(*values: Any) -> None:
-    """For where NumPy's algorithm beats the composition, if it can work without a copy."""
+def is_in_numpys_reach(*values: Any) -> bool:
+    """Whether NumPy can work on these where they lie."""
     device = device_among(values) or default_device()
     storages = [x.handle.storage for x in values if isinstance(x, ClArray)]
-    if device.shares_memory and not any(each and each.is_protected for each in storages):
+    return device.shares_memory and not any(each and each.is_protected for each in storages)
+
+
+def prefer_numpy_on_cpu(*values: Any) -> None:
+    """For where NumPy's algorithm beats the composition, if it can work without a copy."""
+    if is_in_numpys_reach(*values):
         raise FasterInNumPy
+
+
+def lacks_precision(array: ClArray) -> bool:
+    """Whether it needs float64 on a device that has none."""
+    return real_part(array.dtype) == FLOAT64 and not array.device.target.has_float64
 
 
 def miniature(array: Any) -> NDArray:
@@ -54,7 +64,7 @@ def needs_own_kernel(*values: Any) -> list[ClArray]:
         raise FasterInNumPy
     prefer_numpy_on_cpu(*values)
     arrays = on_one_device(*values)
-    device = elementwise.device_of([x.handle for x in arrays])
-    if not device.target.has_float64 and any(real_part(x.dtype) == FLOAT64 for x in arrays):
+    elementwise.device_of([x.handle for x in arrays])
+    if any(map(lacks_precision, arrays)):
         raise FasterInNumPy
     return arrays

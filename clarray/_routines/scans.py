@@ -8,11 +8,14 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarray import _ops as ops
 from clarray._core import algorithms, primitives
 from clarray._core.array import ClArray
-from clarray._core.shell import NoKernel
+from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._core.ufunc_calls import axes_of
 from clarray._dtypes import computed_as
+from clarray._layout import common_order
+from clarray._routines.composing import along
 from clarray._routines.creation import arange, full
 from clarray._routines.indexing import picked
-from clarray._routines.operands import delivered, needs_own_kernel
+from clarray._routines.operands import delivered, lacks_precision, needs_own_kernel
 from clarray._routines.registry import implements
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
@@ -23,7 +26,7 @@ def accumulate(
     ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
     (source,), (out,) = needs_own_kernel(array), out or (None,)
-    return delivered(_scan(ufunc, source, axis, dtype, out), out)
+    return delivered(_scan(ufunc, source, _one_axis(axis, source), dtype, out), out)
 
 
 @implements(np.ufunc.reduceat)
@@ -31,9 +34,9 @@ def reduceat(
     ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
     (source, starts), (out,) = needs_own_kernel(array, indices), out or (None,)
-    if starts.ndim != 1 or starts.dtype.kind not in "iu" or not source.ndim:
+    if starts.ndim != 1 or not np.can_cast(starts.dtype, np.int64):
         raise NoKernel
-    axis = normalize_axis_index(axis, source.ndim)
+    axis = _one_axis(axis, source)
     length, starts = source.shape[axis], starts.astype(np.int64)
     if not (starts[1:] >= starts[:-1]).all() or starts[0] < 0 or starts[-1] >= length:
         raise NoKernel  # Segments that overlap, or an error.
@@ -80,11 +83,18 @@ def cumulative_prod(
     return _standard_cumulative(np.multiply, x, axis, dtype, out, include_initial)
 
 
-def _cumulative(ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
+def _cumulative(
+    ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, include_initial: bool = False
+) -> Any:
     (source,) = needs_own_kernel(a)
     if axis is None or not source.ndim:
         source, axis = source.ravel(), axis or 0
-    return delivered(_scan(ufunc, source, axis, dtype, out), out)
+    axis = normalize_axis_index(axis, source.ndim)
+    result = _scan(ufunc, source, axis, dtype, out)
+    if include_initial:
+        first = np.full_like(result[along(axis, stop=1)], ufunc.identity)
+        result = np.concatenate([first, result], axis)
+    return delivered(result, out)
 
 
 def _standard_cumulative(
@@ -92,26 +102,41 @@ def _standard_cumulative(
 ) -> Any:
     if axis is None and np.ndim(x) > 1:
         raise ValueError("an axis is required for an array of more than one dimension")
-    if not include_initial:
-        return _cumulative(ufunc, x, axis, dtype, out)
-    result = _cumulative(ufunc, x, axis, dtype, None)
-    first = np.full_like(
-        result[(slice(None),) * ((axis or 0) % result.ndim) + (slice(1),)], ufunc.identity
-    )
-    return delivered(np.concatenate([first, result], axis or 0), out)
+    if isinstance(axis, tuple):
+        raise NoKernel
+    return _cumulative(ufunc, x, axis, dtype, out, include_initial)
+
+
+def _one_axis(axis: Any, source: ClArray) -> int:
+    """The axis of a ufunc's method, which may also be a tuple of one, or None for the only one."""
+    if not source.ndim:
+        raise NoKernel
+    axes = axes_of(axis, source.shape)
+    if len(axes) != 1:
+        raise ValueError("this method works along exactly one axis")
+    return axes[0]
 
 
 def _scan(
-    ufunc: np.ufunc, source: ClArray, axis: Any, dtype: Any, out: Any, keys: Any = None
-) -> ClArray:
-    if ufunc not in ops.UFUNCS or ops.UFUNCS[ufunc][0].identity is None or not source.ndim:
+    ufunc: np.ufunc, source: ClArray, axis: int, dtype: Any, out: Any, keys: Any = None
+) -> Any:
+    if ufunc not in ops.UFUNCS or ops.UFUNCS[ufunc][0].identity is None:
         raise NoKernel
-    axis = normalize_axis_index(axis, source.ndim)
+    if not (out is None or isinstance(out, ClArray | np.ndarray)):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
     dtype = None if dtype is None else np.dtype(dtype)
     dtype = primitives.reduction_dtype(
         ufunc, source.dtype, dtype, None if out is None else out.dtype
     )
     wide = source.astype(dtype, copy=False).astype(computed_as(dtype), copy=False)
-    key_handle = None if keys is None else keys.handle
-    result = algorithms.scan(ops.UFUNCS[ufunc][0], wide.handle, axis, key_handle)
-    return ClArray._wrap(result).astype(dtype, copy=False)
+    if lacks_precision(wide):
+        raise FasterInNumPy
+    # Working in the source's own order saves a copy, and gives the result that order, as in NumPy.
+    order = common_order([source.handle.layout.broadcast_to(source.shape)], source.ndim)
+    op, key_handle = ops.UFUNCS[ufunc][0], None if keys is None else keys.handle
+    result = algorithms.scan(op, wide.transpose(order).handle, order.index(axis), key_handle)
+    totals: Any = ClArray._wrap(algorithms.transposed_back(result, order))
+    # A chunk's own product may overflow where the running one, which met a zero, never does.
+    if ufunc is np.multiply and dtype.kind in "fc" and not np.isfinite(totals).all():
+        raise FasterInNumPy
+    return totals.astype(dtype, copy=False)

@@ -12,8 +12,8 @@ from clarray._core.shell import NoKernel
 from clarray._dtypes import BOOL, FLOAT64, INT64
 from clarray._routines.composing import as_arrays
 from clarray._routines.creation import arange, zeros
-from clarray._routines.indexing import picked
-from clarray._routines.operands import needs_own_kernel
+from clarray._routines.indexing import picked, taken
+from clarray._routines.operands import needs_own_kernel, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [
@@ -55,7 +55,7 @@ def argwhere(a: Any) -> Any:
     (source,) = needs_own_kernel(a)
     if not source.ndim:
         raise NoKernel
-    return np.concatenate([coordinate[:, None] for coordinate in nonzero(source)], axis=1)
+    return np.stack(nonzero(source)).T
 
 
 @implements(np.count_nonzero)
@@ -67,13 +67,13 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 @implements(np.take)
 @in_numpy_if_small
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    source, index = as_arrays(a, indices)
+    source, index = on_one_device(a, indices)
     if out is not None or index.dtype.kind not in "iu" or not source.ndim:
         raise NoKernel
     if axis is None:
         source, axis = source.ravel(), 0
     axis = normalize_axis_index(axis, source.ndim)
-    return source[(slice(None),) * axis + (_by_mode(index, source.shape[axis], mode),)]
+    return taken(source, _by_mode(index, source.shape[axis], mode), axis)
 
 
 @implements(np.put)
@@ -82,7 +82,7 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     if not isinstance(a, ClArray) or not a.size or not a.ndim:
         raise NoKernel
     _, index, values = as_arrays(a, ind, v if isinstance(v, ClArray) else np.asarray(v, a.dtype))
-    if index.dtype.kind not in "iu" or not values.size:
+    if not np.can_cast(index.dtype, INT64) or index.dtype == BOOL or not values.size:
         raise NoKernel
     flat = _by_mode(index.ravel(), a.size, mode)
     values = _repeated(values, flat.size)
@@ -164,7 +164,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
 def _by_mode(index: Any, extent: int, mode: Any) -> Any:
     if mode == "raise":
         return index[...]
-    if mode not in ("wrap", "clip") or not extent:
+    if mode not in ("wrap", "clip"):
         raise NoKernel
     wide = index.astype(INT64)
     return (wide % extent if mode == "wrap" else wide.clip(0, extent - 1))[...]

@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core import algorithms
 from clarray._core.array import ClArray
-from clarray._core.shell import NoKernel
-from clarray._dtypes import computed_as
+from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._dtypes import INT64, computed_as
+from clarray._routines.composing import as_array
 from clarray._routines.creation import asarray
-from clarray._routines.operands import needs_own_kernel
+from clarray._routines.operands import lacks_precision, needs_own_kernel
 from clarray._routines.registry import implements
 
 __all__ = ["argsort", "searchsorted", "sort"]
@@ -32,7 +34,11 @@ def sort(
     if not source.ndim and axis is not None:
         raise NoKernel
     ordered = _sorted(source, axis, False, kind=kind, order=order, stable=stable)
-    return ordered.astype(source.dtype, copy=False)
+    if axis is None or source.flags.c_contiguous:
+        return ordered.astype(source.dtype, "C", copy=False)
+    result = np.empty_like(source)
+    result[...] = ordered
+    return result
 
 
 @implements(np.argsort)
@@ -50,23 +56,29 @@ def argsort(
     if kind is None and stable is None:  # The standard's default, and ties agree on every device.
         return argsort(a, axis, order=order, stable=True)
     (source,) = needs_own_kernel(a)
-    return _sorted(source, axis, True, kind=kind, order=order, stable=stable)
+    origins = _sorted(source, axis, True, kind=kind, order=order, stable=stable)
+    return origins.astype(INT64, "C", copy=False)
 
 
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table, values = needs_own_kernel(a, v)
-    if (
-        table.ndim != 1
-        or side not in ("left", "right")
-        or np.shape(sorter) not in ((), table.shape)
-    ):
+    if table.ndim != 1 or side not in ("left", "right"):
         raise NoKernel
     if sorter is not None:
-        table = table[sorter]
+        table = table[_checked_sorter(as_array(sorter, table.device), table.size)]
     dtype = computed_as(np.result_type(table.dtype, values.dtype))
     table, values = (each.astype(dtype, copy=False) for each in (table, values))
+    if lacks_precision(table):
+        raise FasterInNumPy
     return ClArray._wrap_result(algorithms.search(table.handle, values.handle, side == "right"))
+
+
+def _checked_sorter(sorter: Any, length: int) -> Any:
+    is_index = sorter.dtype.kind in "iu" and np.can_cast(sorter.dtype, INT64)
+    if not is_index or sorter.shape != (length,) or ((sorter < 0) | (sorter >= length)).any():
+        raise NoKernel  # NumPy has the errors.
+    return sorter
 
 
 def _reversing(a: Any) -> Any:
@@ -81,6 +93,7 @@ def _sorted(source: Any, axis: Any, is_tracked: bool, **options: Any) -> Any:
         raise NoKernel
     if axis is None or not source.ndim:
         source, axis = source.ravel(), axis or 0
+    axis = normalize_axis_index(axis, source.ndim)
     rows: Any = np.moveaxis(source, axis, -1).astype(computed_as(source.dtype), copy=False)
     result: Any = ClArray._wrap(algorithms.sort(rows.handle, is_tracked))
-    return result if axis in (-1, source.ndim - 1) else np.moveaxis(result, -1, axis).copy()
+    return result if axis == source.ndim - 1 else np.moveaxis(result, -1, axis)
