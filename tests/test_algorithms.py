@@ -31,7 +31,7 @@ import clarray
     xp.sort(z)  # raises
     w = xp.sort(v); xp.searchsorted(w, a), w.searchsorted(i, "right"), xp.searchsorted(w, s)
     xp.searchsorted(v, d, sorter=xp.argsort(v))
-    xp.searchsorted(v, d, sorter=xp.arange(n) - 1)  # raises
+    xp.searchsorted(v, d, sorter=xp.arange(n) - n)  # raises
     xp.searchsorted(v, d, sorter=xp.ones(n, bool))  # raises
     xp.sort(a, (0,))  # raises
     a @ b.T, a.T[:9] @ b[:, :9], a @ v, v @ a.T, v @ v, t @ a.T, i @ u.T, m @ m.T, c @ d.T, h @ a.T

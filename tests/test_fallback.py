@@ -25,7 +25,7 @@ from clarray._core import fallback
     lib.nonzero(m), lib.argwhere(m), lib.count_nonzero(m, 0), lib.take(a, k), lib.select([m], [a])
     lib.allclose(a, a), lib.array_equal(a, h), lib.isclose(a, b), lib.array2string(k)
     lib.einsum("ij,kj", a, b), lib.outer(k, v), lib.kron(q, q), lib.trace(q), lib.vecdot(a, b)
-    lib.linalg.solve(q, q[0]), lib.linalg.eigh(q), lib.linalg.norm(d), lib.fft.rfft(d)
+    lib.linalg.solve(q, q[0]), lib.linalg.eigh(q), lib.linalg.norm(d), lib.fft.fftshift(d)
     lib.meshgrid(k, k), lib.tril(a), lib.unravel_index(k, (2, 2)), lib.packbits(m)
     lib.apply_along_axis(lib.sum, 0, q), lib.piecewise(v, [v < 0], [lambda x: -x, 1])
     lib.inner(s, s), lib.vdot(s, s), lib.outer(v[:3], v[:3]), lib.kron(z, z), lib.matmul(q, q)
