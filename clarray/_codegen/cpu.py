@@ -30,7 +30,7 @@ from clarray._target import Target
 # Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.
 _TILE = 1 << 13
 # A transposed operand's cache lines must last until the next rows have used them.
-_TRANSPOSED_TILE = 16
+_TRANSPOSED_TILE = 128
 # Longer rows are reduced in parts, to share them among cores and to keep sums accurate.
 _LONGEST_ROW = 1 << 16
 # Lanes that run down columns leave the rest of each row for the next tile to find in the cache.
@@ -79,7 +79,10 @@ class CpuWriter(Writer):
                 is_wide = min(across.extent, tiling.column.extent) >= target.lanes
                 if is_wide and any(_runs_across(v, tiling.column, across) for v in nest.values):
                     tiling = replace(tiling, across=across)
-                return tiling.parted(_TRANSPOSED_TILE, target.lanes, part_is_fastest=False)
+                chunk = (
+                    target.lanes if tiling.across else max(_TRANSPOSED_TILE // len(nest.stores), 1)
+                )
+                return tiling.parted(chunk, target.lanes, part_is_fastest=False)
             return tiling.parted(_TILE, target.lanes)
         if not nest.is_splittable:
             return tiling
@@ -274,10 +277,10 @@ class CpuWriter(Writer):
     def _should_stream(self, record: Record) -> bool:
         """Whether to bypass the cache, which saves reading each line before overwriting it."""
         buffer, at, dtype, _ = record
-        least, greatest = at.bounds
+        ends = [end for each in self.nest.stores if each.buffer == buffer for end in each.at.bounds]
         others = [factor for atom, factor in at.terms if atom != self.lane]
         return (
-            (greatest - least) * dtype.itemsize >= _STREAMED_BYTES
+            (max(ends) - min(ends)) * dtype.itemsize >= _STREAMED_BYTES
             and buffer not in self.nest.overwritten
             and at.coefficient(self.lane) > 0
             and all(number % self.width == 0 for number in (at.constant, *others))
