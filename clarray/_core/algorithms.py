@@ -7,7 +7,6 @@ at once, after the recorded work, on dense operands. None takes float16 or an em
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from math import prod
 
 import numpy as np
@@ -23,7 +22,7 @@ from clarray._engine.tape import tape_of
 from clarray._layout import Shape, dense
 from clarray._ops import Op
 from clarray._runtime.device import Device
-from clarray._runtime.storage import ProtectedMemoryError, fenced
+from clarray._runtime.storage import fenced
 
 # Items that one work-item takes in a row. Its neighbours' reads then stay within the cache.
 _SCAN_CHUNK = 16
@@ -198,15 +197,12 @@ def _launch(
     with device.lock:
         tape_of(device).flush()
         for storage in (handle.settled() for handle in written):
-            if not storage.is_protected and any(each.is_protected for each in storages):
-                if not storage.is_blank:
-                    raise ProtectedMemoryError("protected data can't go into an unprotected array")
+            if storage.needs_protection(storages):
                 storage.is_protected = True
         kernel = device.queue.programs.kernel(source)
         arguments = [storage.allocated().buffer for storage in storages]
         numbers = [np.int64(size).tobytes() for size in sizes]
-        exposed = [storage for storage in storages if storage.exposures]
-        with fenced(exposed) if exposed else nullcontext():
+        with fenced(storage for storage in storages if storage.exposures):
             device.queue.launch(
                 kernel, [*arguments, *numbers], ceil_div(items, group) * group, group
             )

@@ -455,4 +455,4 @@ def run_in_numpy(
     """The fallback for one of NumPy's functions."""
     # Past the dispatcher, which would come straight back for an array inside a deque, say.
     undispatched = getattr(function, "_implementation", function)
-    return fallback.run(ClArray, function.__name__, undispatched, args, kwargs, True, is_by_choice)
+    return fallback.run(ClArray, function.__name__, undispatched, args, kwargs, is_by_choice)

@@ -35,21 +35,20 @@ def run(
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    may_write: bool = True,
     is_by_choice: bool = False,
 ) -> Any:
-    """Call a function on ndarrays. One known not to write is spared the search for changes.
+    """Call a function on ndarrays.
 
     A call that `is_by_choice`, since NumPy does it faster, counts as a host operation.
     """
     if has_quantized(leaves((args, kwargs))):
         return call_on_values(
-            lambda *a, **k: run(array_type, name, function, a, k, may_write, is_by_choice),
+            lambda *a, **k: run(array_type, name, function, a, k, is_by_choice),
             args,
             kwargs,
-            may_write,
+            may_write_any=True,
         )
-    return _Call(array_type, name, args, kwargs, may_write, is_by_choice).run(function)
+    return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
 
 
 class _Call:
@@ -59,7 +58,6 @@ class _Call:
         name: str,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        may_write: bool,
         is_by_choice: bool,
     ) -> None:
         self.is_by_choice = is_by_choice
@@ -76,7 +74,7 @@ class _Call:
         if self.arrays:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
-        mutable = [array.handle for array in self.arrays if may_write and not array.is_scalar]
+        mutable = [array.handle for array in self.arrays if not array.is_scalar]
         self.mirror = host.Mirror([array.handle for array in self.arrays], mutable)
         self.returned_as: dict[int, Any] = {id(out): out for out in leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""

@@ -11,7 +11,7 @@ from clarray._engine.execute import execute
 from clarray._engine.plan import plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._runtime.device import Device
-from clarray._runtime.storage import UNUSED, ProtectedMemoryError, Storage, fenced
+from clarray._runtime.storage import UNUSED, Storage, fenced
 
 # A tape is cut somewhere between these lengths.
 _SOFT_LIMIT = 256
@@ -70,9 +70,7 @@ class Tape:
     def _admit(self, out: Storage, sources: Sequence[Any]) -> bool:
         """Apply the rules for protected and aliased memory, and say if the host sees any here."""
         read = [source for source in sources if type(source) is Storage]
-        becomes_protected = not out.is_protected and any(storage.is_protected for storage in read)
-        if becomes_protected and not out.is_blank:
-            raise ProtectedMemoryError("protected data can't go into an unprotected array")
+        becomes_protected = out.needs_protection(read)
         exposed = [storage for storage in (out, *read) if storage.exposures]
         # The planner takes different storages to be different memory.
         if any(

@@ -61,7 +61,7 @@ class SpecialFunction:
             raise TypeError(
                 f"without SciPy, {self.__name__} takes only plain real arrays"
             ) from None
-        return fallback.run(ClArray, self.__name__, ufunc, inputs, keywords, True, is_by_choice)
+        return fallback.run(ClArray, self.__name__, ufunc, inputs, keywords, is_by_choice)
 
     def __reduce__(self) -> str:
         return self.__name__

@@ -142,6 +142,14 @@ class Storage:
                     self.block, self.staged = block, None
         return self.block
 
+    def needs_protection(self, read: Iterable[Storage]) -> bool:
+        """Whether writing what comes from these would make it protected, as only a blank may."""
+        if self.is_protected or not any(storage.is_protected for storage in read):
+            return False
+        if not self.is_blank:
+            raise ProtectedMemoryError("protected data can't go into an unprotected array")
+        return True
+
     def check_host_access(self) -> None:
         if self.is_protected:
             raise ProtectedMemoryError("the host may not read or write a protected array")
