@@ -223,6 +223,7 @@ WHERE = Op(
     },
     typed_by=1,
 )
+CALL = Op("call", {}, COSTLY)
 ARGMAX = Op("argmax", {}, SLOW, -np.inf)
 ARGMIN = Op("argmin", {}, SLOW, np.inf)
 

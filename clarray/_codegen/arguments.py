@@ -1,6 +1,6 @@
 """The numbers that a kernel takes at launch, so that one build serves any sizes and scalars."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ class Kernel(NamedTuple):
     source: str
     buffers: tuple[int, ...]
     sizes: bytes
-    """The start of its last argument, a struct. The `scalars` and the `padding` follow."""
+    """The start of its last argument, a struct. There follow a long for each buffer, the byte
+    that counts as its first, and then the `scalars` and the `padding`."""
     scalars: tuple[int, ...]
     padding: bytes
     struct_in_buffer: bool
@@ -42,16 +43,17 @@ class Arguments:
         name, _ = self._scalars.setdefault(number, (f"scalar{len(self._scalars)}", dtype))
         return [f"args.{member}" for member in _members(name, dtype)]
 
-    def layout(self) -> tuple[str, bytes, tuple[int, ...], bytes, int]:
+    def layout(self, buffers: Collection[str]) -> tuple[str, bytes, tuple[int, ...], bytes, int]:
         """The struct's definition, its packed sizes, scalars' order, padding and length."""
         sizes = list(self._sizes.values())
         if len(sizes) * self._index_dtype.itemsize % 8 or not sizes:
             sizes.append(("unused", 0))
         packed = np.array([value for _, value in sizes]).astype(self._index_dtype).tobytes()
         lines = [f"{scalar_type(self._index_dtype)} {', '.join(name for name, _ in sizes)};"]
+        lines.append(f"long {', '.join(f'{name}_base' for name in buffers)};")
         # Widest first, so that every member is aligned with no gap before it.
         order = sorted(self._scalars, key=lambda n: -real_part(self._scalars[n][1]).itemsize)
-        length = len(packed)
+        length = len(packed) + 8 * len(buffers)
         for name, dtype in map(self._scalars.__getitem__, order):
             lines.append(f"{scalar_type(real_part(dtype))} {', '.join(_members(name, dtype))};")
             length += dtype.itemsize

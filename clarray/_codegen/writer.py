@@ -229,7 +229,7 @@ class Writer(ABC):
 
     def _assemble(self) -> Kernel:
         items, group = self.launch_shape()
-        struct, sizes, scalars, padding, length = self.arguments.layout()
+        struct, sizes, scalars, padding, length = self.arguments.layout(self._buffers.values())
         in_buffer = length + len(self._buffers) * _POINTER_BYTES > self.target.parameter_bytes
         parameters = [f"__global uchar *{name}" for name in self._buffers.values()]
         parameters.append("__global const Args *all_args" if in_buffer else "const Args args")
@@ -241,6 +241,7 @@ class Writer(ABC):
             f"__attribute__((reqd_work_group_size({group}, 1, 1))) {self.target.attributes}",
             f"__kernel void fused({', '.join(parameters)}) {{",
             *(["    const Args args = *all_args;"] if in_buffer else []),
+            *(f"    {name} += args.{name}_base;" for name in self._buffers.values()),
             *self._lines,
             "}\n",
         ]

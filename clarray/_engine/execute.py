@@ -1,31 +1,54 @@
 """Runs a plan on the storages of a tape."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from clarray._engine.plan import Launch, Plan
+import numpy as np
+
+from clarray._engine.plan import HostCall, Launch, Plan
+from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.pool import Block
+from clarray._runtime.queue import Queue
 from clarray._runtime.storage import Storage
 
 
 def execute(
-    plan: Plan, device: Device, storages: list[Storage], scalars: Sequence[Any]
+    plan: Plan,
+    device: Device,
+    storages: Sequence[Storage],
+    scalars: Sequence[Any],
+    shifts: Mapping[int, int],
 ) -> BaseException | None:
-    """Queue every kernel, and return the first failure. It spoils only what depends on it."""
-    blocks: list[Block | None] = [None] * len(plan.buffer_sizes)
+    """Queue every kernel, and return the first failure. It spoils only what depends on it.
+
+    `shifts` gives, for some buffers, how many bytes further on than planned the work lies.
+    """
+    queue, slots = device.queue, len(storages)
+    blocks: list[Any] = [None] * len(plan.buffer_sizes)
     failures: dict[int, BaseException] = {}
     done = 0
     try:
         for launch in plan.launches:
             try:
-                _start(launch, plan, device, storages, scalars, blocks, failures)
+                for buffer in launch.acquires:
+                    if buffer < slots:
+                        blocks[buffer] = _block_of(storages[buffer], buffer, failures)
+                if failures:
+                    _raise_any(failures, launch)
+                for buffer, donor in launch.takeovers.items():
+                    blocks[buffer] = None if blocks[donor].is_lent else blocks[donor]
+                for buffer in launch.acquires:
+                    if blocks[buffer] is None:
+                        blocks[buffer] = queue.pool.allocate(plan.buffer_sizes[buffer])
+                start(launch, queue, blocks, scalars, shifts)
             except Exception as error:
                 # Its traceback would keep this frame, and so every block, alive.
                 failures.update(dict.fromkeys(launch.writes, error.with_traceback(None)))
             for buffer in launch.releases:
                 blocks[buffer] = None
-                if buffer < len(storages):
+                if buffer < slots:
                     storages[buffer].block = None
             done += 1
     except BaseException as interruption:
@@ -38,37 +61,61 @@ def execute(
             storage.failure, storage.staged = failures.get(buffer), None
             if buffer != slot:
                 storage.block = blocks[buffer]
-        device.queue.submit()
+        queue.submit()
     return next(iter(failures.values()), None)
 
 
-def _start(
+def start(
     launch: Launch,
-    plan: Plan,
-    device: Device,
-    storages: list[Storage],
+    queue: Queue,
+    blocks: Sequence[Block],
     scalars: Sequence[Any],
-    blocks: list[Block | None],
-    failures: dict[int, BaseException],
+    shifts: Mapping[int, int],
 ) -> None:
-    queue, kernel = device.queue, launch.kernel
-    for buffer in kernel.buffers:
-        if buffer in failures:
-            raise failures[buffer]
-        if buffer < len(storages):
-            blocks[buffer] = storages[buffer].allocated()
-    for buffer, donor in launch.takeovers.items():
-        given = blocks[donor]
-        blocks[buffer] = None if given is None or given.is_lent else given
-    arguments: list[Any] = []
-    for buffer in kernel.buffers:
-        block = blocks[buffer] = blocks[buffer] or queue.pool.allocate(plan.buffer_sizes[buffer])
-        arguments.append(block.buffer)
-    struct = b"".join([kernel.sizes, *[scalars[n] for n in kernel.scalars], kernel.padding])
-    if kernel.struct_in_buffer:
-        holder = queue.pool.allocate(len(struct))
-        queue.write(holder, 0, struct)
+    """Queue a kernel, or call a host function, all of whose buffers have blocks."""
+    task = launch.task
+    if isinstance(task, HostCall):
+        _call_on_host(task, queue, blocks, shifts)
+        return
+    source, buffers, sizes, wanted, padding, struct_in_buffer, items, group = task
+    starts = launch.packed_starts
+    if shifts:
+        moved = [own + shifts.get(buffer, 0) for buffer, own in zip(buffers, launch.starts)]
+        starts = struct.pack(f"{len(moved)}q", *moved)
+    packed = b"".join([sizes, starts, *map(scalars.__getitem__, wanted), padding])
+    arguments: list[Any] = [blocks[buffer].buffer for buffer in buffers]
+    if struct_in_buffer:
+        holder = queue.pool.allocate(len(packed))
+        queue.write(holder, 0, packed)
         arguments.append(holder.buffer)
     else:
-        arguments.append(struct)
-    queue.launch(queue.programs.kernel(kernel.source), arguments, kernel.items, kernel.group)
+        arguments.append(packed)
+    queue.launch(queue.programs.kernel(source), arguments, items, group)
+
+
+def _call_on_host(
+    call: HostCall, queue: Queue, blocks: Sequence[Block], shifts: Mapping[int, int]
+) -> None:
+    arrays = []
+    for buffer, layout in zip(call.buffers, call.layouts):
+        memory = blocks[buffer].memory
+        assert memory is not None
+        arrays.append(layout.over(memory, -shifts.get(buffer, 0)))
+    queue.wait()
+    counters.host_ops += 1
+    with np.errstate(all="ignore"):
+        call.function.run(*arrays)
+
+
+def _block_of(storage: Storage, buffer: int, failures: dict[int, BaseException]) -> Block | None:
+    try:
+        return storage.allocated()
+    except Exception as error:
+        failures[buffer] = error.with_traceback(None)
+        return None
+
+
+def _raise_any(failures: dict[int, BaseException], launch: Launch) -> None:
+    for buffer in launch.task.buffers:
+        if buffer in failures:
+            raise failures[buffer]

@@ -32,7 +32,7 @@ _MAX_BUFFERS = 40
 _MAX_BROADCASTS = 4
 # How many of the latest groups are searched for a sibling.
 _SIBLING_SEARCH = 8
-# What a gather wants of its source: not known elements, but the memory.
+# What a gather or a call wants of its source: not known elements, but the memory.
 _BYTES = np.dtype("V1")
 
 
@@ -85,6 +85,9 @@ class _Fusion:
         return self.groups[::-1]
 
     def _place(self, node: Node) -> None:
+        if node.step.callee is not None:
+            self._place_call(node)
+            return
         if node.is_whole and not node.stays_apart:
             wanted = self._wanted(node)
             if wanted is not None:
@@ -104,6 +107,13 @@ class _Fusion:
             inputs = [layout._replace(shape=shape) for layout in node.step.inputs]
             self._add_task(node, group, offset, [offset_in(each, axes) for each in inputs], 0)
         self._store(node, group, offset)
+
+    def _place_call(self, node: Node) -> None:
+        group = Group(node.time, call=node)
+        self.groups.append(group)
+        for source, _ in node.array_inputs():
+            self.demands[source][Demand(group, Index(), _BYTES)] = 0
+        self._store(node, group, Index())
 
     def _wanted(self, node: Node) -> dict[Group, dict[Index, int]] | None:
         """The node's elements that each group wants; None if a read makes sense only as bytes."""
@@ -292,7 +302,7 @@ def _estimate(graph: Graph) -> dict[Contents, Estimate]:
             is_inlined = (
                 isinstance(source, Node)
                 and source.is_whole
-                and not source.must_store
+                and not (source.must_store or source.stays_apart)
                 and (len(patterns[source]) - 1) * (known.cost - 1) <= _STORE_COST
             )
             cost += known.cost if is_inlined else 1

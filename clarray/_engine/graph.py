@@ -128,7 +128,7 @@ class Graph:
         self._reads: dict[Contents, frozenset[tuple[Contents, Layout]]] = {}
         """What each node reads, itself or through nodes that may be fused into it."""
 
-        fills = [_fills(step.out, slots[slot].nbytes) for step, slot, _ in instructions]
+        fills = [_fills(step, slots[slot].nbytes) for step, slot, _ in instructions]
         last_fill = {slot: n for n, (_, slot, _) in enumerate(instructions) if fills[n]}
         self._has_updates = not all(fills) or any(slot.is_exposed for slot in slots)
         scalars = 0
@@ -141,7 +141,9 @@ class Graph:
                 else:
                     inputs.append(None if source == IOTA else self.latest[source])
             is_exposed = slots[slot].is_exposed
-            if not fills[number]:
+            if step.is_update:
+                node = self._write(step, inputs, self.latest[slot].buffer, self.latest[slot])
+            elif not fills[number]:
                 prior = self.latest[slot]
                 node = self._update(step, inputs, prior.buffer, prior, may_move=not is_exposed)
             elif is_exposed and last_fill[slot] == number:
@@ -160,7 +162,9 @@ class Graph:
         buffer = self._new_buffer(step.out.nbytes)
         node = Node(buffer, len(self.nodes), step=step, inputs=inputs, is_whole=True)
         self.nodes.append(node)
-        if self._has_updates:
+        if step.callee is not None:
+            node.stays_apart = True
+        elif self._has_updates:
             self._reads[node] = self._all_reads(step, inputs)
         return node
 
@@ -221,9 +225,9 @@ class Graph:
 _REMEMBERED_READS = 64
 
 
-def _fills(layout: Layout, nbytes: int) -> bool:
+def _fills(step: Step, nbytes: int) -> bool:
     """Outputs never overlap themselves, so size alone tells."""
-    return layout.nbytes == nbytes
+    return step.out.nbytes == nbytes and not step.is_update
 
 
 def _copy_step(source: Layout, out: Layout) -> Step:

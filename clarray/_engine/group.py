@@ -73,6 +73,8 @@ class Group:
     ancestry: int = 0
     has_wide_reduction: bool = False
     has_later_pass: bool = False
+    call: Node | None = None
+    """Set if it is no loop nest, but this one node's callee."""
 
     @classmethod
     def around(cls, node: Node) -> tuple[Group, Index]:

@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from clarray._codegen.arguments import Kernel
 from clarray._codegen.generate import generate
 from clarray._codegen.nest import Nest
 from clarray._engine.fusion import fuse
-from clarray._engine.graph import Graph, Slot
+from clarray._engine.graph import Graph, Node, Slot
+from clarray._engine.group import Group
 from clarray._engine.lowering import lower
-from clarray._engine.step import Instruction
+from clarray._engine.step import HostFunction, Instruction
+from clarray._layout import Layout
 from clarray._target import Target
 
 _PLANS_KEPT = 512
 
 
-class Launch(NamedTuple):
-    kernel: Kernel
+class HostCall(NamedTuple):
+    function: HostFunction
+    buffers: tuple[int, ...]
+    layouts: tuple[Layout, ...]
+
+
+@dataclass(eq=False)
+class Launch:
+    task: Kernel | HostCall
     writes: tuple[int, ...]
-    takeovers: dict[int, int]
+    starts: tuple[int, ...]
+    """For each of the task's buffers, the byte that it takes to be the first."""
+    takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
-    releases: tuple[int, ...]
+    acquires: list[int] = field(default_factory=list)
+    """Buffers that nothing has used before."""
+    releases: list[int] = field(default_factory=list)
     """Buffers that nothing needs afterwards."""
+
+    @cached_property
+    def packed_starts(self) -> bytes:
+        return struct.pack(f"{len(self.starts)}q", *self.starts)
 
 
 class Plan(NamedTuple):
@@ -45,29 +65,60 @@ def plan(
     kept = {version.buffer.number for _, version in alive}
     kept.update(n for n, slot in enumerate(about) if slot.is_exposed)
     groups = fuse(graph, target)
-    nests = [lower(group) for group in groups]
-    last_use = {access.buffer: n for n, nest in enumerate(nests) for access in nest.accesses()}
+    stages = [group.call or lower(group) for group in groups]
+    last_stage = {buffer: stage for stage in stages for buffer in _buffers_of(stage)}
 
     launches: list[Launch] = []
-    for n, (group, nest) in enumerate(zip(groups, nests)):
-        read = dict.fromkeys(access.buffer for access in nest.accesses() if not access.is_store)
-        outputs = [node.buffer.number for node in group.outputs]
-        dying = [b for b in read if last_use[b] == n and b not in kept and b not in outputs]
-        fresh = [node.buffer.number for node in group.outputs if node.is_whole]
-        takeovers = _takeovers(nest, fresh, dying, sizes)
-        nest.overwritten = frozenset((*takeovers, *read))
-        kernels = list(generate(nest, target, sizes))
-        for position, kernel in enumerate(kernels):
-            later = {buffer for each in kernels[position + 1 :] for buffer in each.buffers}
-            # Scratch buffers are the group's own, so they are not in `last_use`.
-            writes = tuple(b for b in kernel.buffers if b in outputs or b not in last_use)
-            ending = (b for b in kernel.buffers if last_use.get(b, n) == n and b not in later)
-            releases = tuple(buffer for buffer in ending if buffer not in kept)
-            launches.append(
-                Launch(kernel, writes, takeovers if len(kernels) == 1 else {}, releases)
-            )
+    for group, stage in zip(groups, stages):
+        if isinstance(stage, Node):
+            launches += _call_launches(stage, sizes)
+        else:
+            dying = [b for b in _buffers_of(stage) if last_stage[b] is stage and b not in kept]
+            launches += _nest_launches(group, stage, dying, sizes, target)
+    for buffer, launch in {b: each for each in launches[::-1] for b in each.task.buffers}.items():
+        launch.acquires.append(buffer)
+    for buffer, launch in {b: each for each in launches for b in each.task.buffers}.items():
+        if buffer not in kept:
+            launch.releases.append(buffer)
     results = tuple((n, version.buffer.number) for n, version in alive if version.time >= 0)
     return Plan(tuple(launches), tuple(sizes), results)
+
+
+def _buffers_of(stage: Node | Nest) -> list[int]:
+    if isinstance(stage, Nest):
+        return list(dict.fromkeys(access.buffer for access in stage.accesses()))
+    return [source.buffer.number for source, _ in stage.array_inputs()] + [stage.buffer.number]
+
+
+def _call_launches(node: Node, sizes: list[int]) -> Iterator[Launch]:
+    callee, buffers = node.step.callee, _buffers_of(node)
+    layouts = (*node.step.inputs, node.step.out)
+    assert callee is not None
+    if isinstance(callee, HostFunction):
+        yield Launch(HostCall(callee, tuple(buffers), layouts), (buffers[-1],), (0,) * len(buffers))
+        return
+    starts = [layout.offset for layout in layouts] + [0] * len(callee.scratch)
+    buffers += range(len(sizes), len(sizes) + len(callee.scratch))
+    sizes += callee.scratch
+    for kernel in callee.kernels:
+        placed = kernel._replace(buffers=tuple(buffers[n] for n in kernel.buffers))
+        writes = tuple(buffers[len(node.inputs) :])
+        yield Launch(placed, writes, tuple(starts[n] for n in kernel.buffers))
+
+
+def _nest_launches(
+    group: Group, nest: Nest, dying: list[int], sizes: list[int], target: Target
+) -> Iterator[Launch]:
+    read = {access.buffer for access in nest.accesses() if not access.is_store}
+    outputs = [node.buffer.number for node in group.outputs]
+    fresh = [node.buffer.number for node in group.outputs if node.is_whole]
+    takeovers = _takeovers(nest, fresh, [b for b in dying if b not in outputs], sizes)
+    nest.overwritten = frozenset((*takeovers, *read))
+    kernels = list(generate(nest, target, sizes))
+    for kernel in kernels:
+        writes = tuple(b for b in kernel.buffers if b in outputs or b not in read)
+        starts = (0,) * len(kernel.buffers)
+        yield Launch(kernel, writes, starts, takeovers if len(kernels) == 1 else {})
 
 
 def _takeovers(nest: Nest, fresh: list[int], dying: list[int], sizes: list[int]) -> dict[int, int]:

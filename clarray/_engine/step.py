@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from clarray._codegen.handwritten import Procedure
 from clarray._dtypes import DType
 from clarray._layout import Layout, Shape
 from clarray._ops import Op
@@ -15,6 +17,17 @@ SCALAR = -1
 """In place of a storage's slot: the operand is the tape's next scalar."""
 IOTA = -2
 """In place of a storage's slot: each element of the operand is its own address."""
+
+
+class HostFunction(NamedTuple):
+    """NumPy's part in a tape, on a device that works in host memory."""
+
+    name: str
+    run: Callable[..., object]
+    """Takes an ndarray over each input, and last one over the output."""
+
+
+Callee: TypeAlias = Procedure | HostFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +51,10 @@ class Step:
     gathered: Layout | None = None
     """For a gather: all that it may read. The second input moves each read of the first within
     this view, in real numbers, and the third and fourth bound how far."""
+    callee: Callee | None = None
+    """What does a step that can't be fused. Its inputs are not broadcast."""
+    is_update: bool = False
+    """Whether the callee needs what the output held before."""
 
     @property
     def reads(self) -> tuple[Layout, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from clarray._codegen.arguments import Kernel
 from clarray._engine.execute import execute
 from clarray._engine.plan import plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
@@ -147,15 +148,16 @@ class Tape:
             try:
                 planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
                 for launch in planned.launches:
-                    with contextlib.suppress(Exception):  # It fails again when its turn comes.
-                        queue.programs.kernel(launch.kernel.source)
+                    if isinstance(launch.task, Kernel):
+                        with contextlib.suppress(Exception):  # It fails again when its turn comes.
+                            queue.programs.kernel(launch.task.source)
             except Exception as error:  # It would fail again, and block all later work.
                 self._abandon(error)
                 raise
             try:
                 with fenced(exposed) if exposed else contextlib.nullcontext():
                     has_started = True
-                    failure = execute(planned, self.device, storages, self._scalars)
+                    failure = execute(planned, self.device, storages, self._scalars, {})
             except BaseException as error:
                 if not has_started:
                     self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import algorithms, elementwise, primitives, views
+from clarray._core import algorithms, calls, elementwise, primitives, views
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import INT64, DType, real_part
@@ -58,7 +58,7 @@ class Selection:
 
     def read(self) -> ClArray:
         if self.array.handle.host is not None:
-            self.array = ClArray._wrap(algorithms.in_c_order(self.array.handle))
+            self.array = ClArray._wrap(calls.in_c_order(self.array.handle))
         layout = self.layout
         after = len(layout.shape) - self.position - len(self.index_shape)
         distances = self.distances()[(..., *(None,) * after)]

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from clarray._codegen import products
 from clarray._codegen.tiling import ceil_div
-from clarray._core import algorithms, elementwise, host
+from clarray._core import calls, elementwise, host
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import computed_as
+from clarray._engine.step import HostFunction
+from clarray._layout import dense
 from clarray._routines.creation import empty
 from clarray._routines.operands import delivered, is_in_numpys_reach, lacks_precision, on_one_device
 from clarray._routines.registry import implements
@@ -18,6 +21,7 @@ __all__: list[str] = []
 
 # With a side up to this, a tile would be mostly padding.
 _THIN = 8
+_BLAS = HostFunction("matmul", np.matmul)
 
 
 @implements(np.matmul)
@@ -79,16 +83,21 @@ def _product(a: Any, b: Any) -> Any:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     device, dtype, wide = a.device, a.dtype, computed_as(a.dtype)
     a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
-    target, tile = device.target, algorithms.matmul_tile(wide)
+    target, tile = device.target, products.tile_side(wide)
     is_thin = min(rows, columns, terms) <= _THIN
     has_blas = is_in_numpys_reach(a, b) and wide.kind in "fc" and rows * columns > 1
-    if has_blas or lacks_precision(a):
+    if has_blas:
+        inputs = [calls.on_device(x.handle) for x in (a, b)]
+        product: Any = ClArray._wrap(
+            calls.call(_BLAS, inputs, dense(wide, (*batch, rows, columns)))
+        )
+    elif lacks_precision(a):
         product = empty((*batch, rows, columns), wide, device=device)
         host.run(device, np.matmul, [a.handle, b.handle], product.handle)
     elif (
         is_thin
         or not target.is_gpu
-        or target.group_size != algorithms.MATMUL_SIDE**2
+        or target.group_size != products.SIDE**2
         or 8 * prod(batch) * ceil_div(rows, tile) * ceil_div(columns, tile) < target.compute_units
     ):
         # The terms are never stored, and a long sum is shared among all compute units.
@@ -101,9 +110,9 @@ def _product(a: Any, b: Any) -> Any:
         a, b = (
             np.broadcast_to(x, (*batch, *x.shape[-2:])).reshape(-1, *x.shape[-2:]) for x in (a, b)
         )
-        product = ClArray._wrap(algorithms.matmul(a.handle, b.handle)).reshape(
-            *batch, rows, columns
-        )
+        inputs = [calls.on_device(x.handle) for x in (a, b)]
+        procedure = products.matmul(*(x.layout._replace(offset=0) for x in inputs), target)
+        product = ClArray._wrap(calls.call(procedure, inputs, dense(wide, (*batch, rows, columns))))
     return product.astype(dtype, copy=False)
 
 

@@ -26,7 +26,9 @@ def is_in_numpys_reach(*values: Any) -> bool:
     """Whether NumPy can work on these where they lie."""
     device = device_among(values) or default_device()
     storages = [x.handle.storage for x in values if isinstance(x, ClArray)]
-    return device.shares_memory and not any(each and each.is_protected for each in storages)
+    return device.shares_memory and all(
+        each.is_on_host and not each.is_protected for each in storages if each
+    )
 
 
 def prefer_numpy_on_cpu(*values: Any) -> None:

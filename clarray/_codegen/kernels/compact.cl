@@ -1,10 +1,10 @@
 // The positions of a mask's true elements. Each work-item takes one chunk. With TOTALS it counts
 // them; the caller scans the counts, and the second run writes from where each chunk's end.
 
-KERNEL void compact(
-    __global const uchar *mask, __global long *counts, __global long *positions,
-    const long length, const long chunk
-) {
+KERNEL(compact) {
+    __global const uchar *mask = BUFFER(mask);
+    __global long *counts = BUFFER(counts), *positions = BUFFER(positions);
+    const long length = args.length, chunk = args.chunk;
     const long item = get_global_id(0), first = item * chunk, last = min(first + chunk, length);
     if (first >= length) return;
     long found = TOTALS || item == 0 ? 0 : counts[item - 1];

@@ -1,9 +1,10 @@
 // Counts how often each number below `bins` occurs. Integer sums are the same in any order.
 // With LOCAL_BINS each group counts in local memory first, where collisions cost far less.
 
-KERNEL void count(
-    __global const Item *numbers, __global uint *counts, const long length, const long bins
-) {
+KERNEL(count) {
+    __global const Item *numbers = BUFFER(numbers);
+    __global uint *counts = BUFFER(counts);
+    const long length = args.length, bins = args.bins;
 #if LOCAL_BINS
     __local uint own[LOCAL_BINS];
     for (long bin = get_local_id(0); bin < bins; bin += get_local_size(0)) own[bin] = 0;

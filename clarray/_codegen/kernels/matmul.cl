@@ -32,12 +32,12 @@ static inline void fetch(
     }
 }
 
-KERNEL __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void matmul(
-    __global const Item *a, __global const Item *b, __global Item *product,
-    const long rows, const long columns, const long terms,
-    const long a_start, const long a_batch, const long a_row, const long a_term,
-    const long b_start, const long b_batch, const long b_term, const long b_column
-) {
+KERNEL(matmul) {
+    __global const Item *a = BUFFER(a), *b = BUFFER(b);
+    __global Item *product = BUFFER(product);
+    const long rows = args.rows, columns = args.columns, terms = args.terms;
+    const long a_batch = args.a_batch, a_row = args.a_row, a_term = args.a_term;
+    const long b_batch = args.b_batch, b_term = args.b_term, b_column = args.b_column;
     __local Item left[DEPTH][TILE + 4] __attribute__((aligned(16)));
     __local Item right[DEPTH][TILE + 4] __attribute__((aligned(16)));
     const long across = (columns + TILE - 1) / TILE, down = (rows + TILE - 1) / TILE;
@@ -45,8 +45,8 @@ KERNEL __attribute__((reqd_work_group_size(SIDE * SIDE, 1, 1))) void matmul(
     const long row = tile / across % down * TILE, column = tile % across * TILE;
     const int height = min(rows - row, (long)TILE), width = min(columns - column, (long)TILE);
     const int id = get_local_id(0), x = id % SIDE, y = id / SIDE;
-    a += a_start + batch * a_batch + row * a_row;
-    b += b_start + batch * b_batch + column * b_column;
+    a += batch * a_batch + row * a_row;
+    b += batch * b_batch + column * b_column;
 
     Item sums[MICRO][MICRO], of_a[SHARE], of_b[SHARE];
     UNROLLED (int n = 0; n < MICRO * MICRO; n++) sums[n / MICRO][n % MICRO] = ZERO;

@@ -4,11 +4,15 @@
 // caller scans those, and the second run starts each chunk from the total before it. With KEYED
 // the run starts over wherever the key changes. Keys are sorted, one for each position on a line.
 
-KERNEL void scan(
-    __global const Item *values, __global Item *results, __global const Item *carries,
-    __global const long *keys, const long lines, const long length, const long inner,
-    const long chunk, const long chunks
-) {
+// A value stands for `span` positions, and has the key of the last.
+#define KEY(n) keys[min(((n) + 1) * args.span, args.key_count) - 1]
+
+KERNEL(scan) {
+    __global const Item *values = BUFFER(values), *carries = BUFFER(carries);
+    __global Item *results = BUFFER(results);
+    __global const long *keys = BUFFER(keys);
+    const long lines = args.lines, length = args.length, inner = args.inner;
+    const long chunk = args.chunk, chunks = args.chunks;
     const long item = get_global_id(0);
     if (item >= lines * chunks) return;
     const long across = item % inner, part = item / inner % chunks, outer = item / inner / chunks;
@@ -20,7 +24,7 @@ KERNEL void scan(
     if (has_carry) carry = carries[item - inner];
     for (long n = first; n < last; n++) {
         const Item value = values[start + n * inner];
-        const bool is_new = KEYED && n > 0 && keys[n] != keys[n - 1];
+        const bool is_new = KEYED && n > 0 && KEY(n) != KEY(n - 1);
         has_carry = has_carry && !is_new;
         run = n == first || is_new ? value : combine(run, value);
         if (!TOTALS) results[start + n * inner] = has_carry ? combine(carry, run) : run;

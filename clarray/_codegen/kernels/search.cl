@@ -1,9 +1,9 @@
 // Where each value belongs in a sorted table: before its equals, or with RIGHT after them.
 
-KERNEL void search(
-    __global const Item *table, __global const Item *values, __global long *places,
-    const long length, const long count
-) {
+KERNEL(search) {
+    __global const Item *table = BUFFER(table), *values = BUFFER(values);
+    __global long *places = BUFFER(places);
+    const long length = args.length, count = args.count;
     const long n = get_global_id(0);
     if (n >= count) return;
     const Item value = values[n];

@@ -4,10 +4,11 @@
 // where a binary search finds that its chunk begins in each. With TRACKED, each value's original
 // position in its row moves with it.
 
-KERNEL void sort(
-    __global const Item *values, __global Item *sorted, __global const long *origins,
-    __global long *sorted_origins, const long rows, const long length, const long width
-) {
+KERNEL(sort) {
+    __global const Item *values = BUFFER(values);
+    __global Item *sorted = BUFFER(sorted);
+    __global long *origins = BUFFER(origins), *sorted_origins = BUFFER(sorted_origins);
+    const long rows = args.rows, length = args.length, width = args.width;
     const long chunks = (length + CHUNK - 1) / CHUNK, item = get_global_id(0);
     if (item >= rows * chunks) return;
     const long row = item / chunks * length, first = item % chunks * CHUNK;
