@@ -51,6 +51,7 @@ from clarray._routines.sorting import *
 from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
 from clarray._runtime.device import Device as Device
+from clarray._runtime.device import DeviceClosedError as DeviceClosedError
 from clarray._runtime.device import default_device as default_device
 from clarray._runtime.device import devices as devices
 from clarray._runtime.drivers import NoDeviceError as NoDeviceError

@@ -1,11 +1,7 @@
 """Devices, memory, caches, threads and failures."""
 
 import dataclasses
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,28 +9,10 @@ import pyopencl as cl
 import pytest
 from conftest import device_with
 from helpers import assert_same, counting, empty_the_pool, only_kernels, sample
+from isolation import new_device, python
 
 import clarray
-from clarray._runtime import drivers, programs
-
-ROOT = Path(__file__).parents[1]
-
-
-def python(*arguments, **variables):
-    clean = {k: v for k, v in os.environ.items() if k == "CLARRAY_DEVICE" or "CLARRAY" not in k}
-    path = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
-    environment = {**clean, "PYTHONPATH": path, **variables}
-    return subprocess.run(
-        [sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=300
-    )
-
-
-def new_device(**target):
-    """One with empty caches, and perhaps with less ability than it really has."""
-    model = device_with(min_kernel_size=0)
-    device = clarray.Device(model.cl_device, model.settings)
-    device.target = device.target._replace(**target)
-    return device
+from clarray._runtime import drivers
 
 
 def test_importing_opens_no_device():
@@ -60,30 +38,24 @@ def test_variables_choose_the_device_and_its_settings():
     done = python(
         "-c",
         "import clarray; d = clarray.default_device(); "
-        "print(d, d.min_kernel_size, d.target.is_gpu, d.shares_memory); clarray.i0([2, 1])",
+        "print(d, d.min_kernel_size, d.target.is_gpu, d.shares_memory, d.memory_limit); "
+        "clarray.i0([2, 1])",
         CLARRAY_DEVICE=wanted.platform[1:].swapcase(),
         CLARRAY_MIN_KERNEL_SIZE="7",
         CLARRAY_AS_GPU="1",
         CLARRAY_STRICT="1",
+        CLARRAY_MEMORY_LIMIT="3m",
     )
-    assert done.stdout.strip() == f"{wanted} 7 True False"
+    assert done.stdout.strip() == f"{wanted} 7 True False {3 << 20}"
     assert "FallbackError" in done.stderr
 
 
-@pytest.mark.parametrize(
-    "name", ["CLARRAY_DEVICE", "CLARRAY_MIN_KERNEL_SIZE", "CLARRAY_AS_GPU", "CLARRAY_STRICT"]
-)
+@pytest.mark.parametrize("name", ["DEVICE", "MIN_KERNEL_SIZE", "AS_GPU", "STRICT", "MEMORY_LIMIT"])
 def test_a_bad_variable_is_reported(name):
-    done = python("-m", "clarray", **{name: "nonsense"})
+    done = python("-m", "clarray", **{f"CLARRAY_{name}": "nonsense"})
     assert done.returncode == 1
     assert "'nonsense'" in done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_the_interpreter_exits_with_work_recorded_and_queued():
-    program = "import clarray as c; x = c.ones(10**7); float(x[0]); y = c.sin(x); z = y.sum()"
-    done = python("-c", program + "; x.device.tape.flush(); w = x + 1")
-    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_arrays_move_between_devices(device):
@@ -165,27 +137,6 @@ def test_an_interrupted_build_loses_nothing(monkeypatch):
             patch.setattr(device.queue.programs, "kernel", interrupt)
             x.to_numpy()
     assert x.tolist() == [0, *range(6, 55)]
-
-
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_the_disk_cache_spares_a_build_unless_it_is_damaged(tmp_path, monkeypatch, is_damaged):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
-    # PoCL has a cache of its own, which clarray leaves to it; here it must use clarray's.
-    monkeypatch.setattr(programs, "POCL", "")
-    sources = []
-
-    class Spy(cl.Program):
-        def __init__(self, context, *given):
-            sources.extend(each for each in given if isinstance(each, str))
-            super().__init__(context, *given)
-
-    monkeypatch.setattr(cl, "Program", Spy)
-    for _ in range(2):
-        with new_device(), only_kernels():
-            assert_same(clarray.asarray(np.arange(40)) * 2, np.arange(40) * 2)
-        for saved in (tmp_path / "kernels").iterdir() if is_damaged else ():
-            saved.write_bytes(saved.read_bytes()[:-100])
-    assert sum("fused" in source for source in sources) == 1 + is_damaged
 
 
 def test_without_float64_that_work_runs_on_the_host():

@@ -148,7 +148,7 @@ def _open_descriptor(memory: Any, kind: str, device: Device, request: Request) -
 
 def _check_size(device: Device, nbytes: int) -> None:
     try:
-        device.queue.pool.check_size(nbytes)
+        device.queue.pool.check_buffer_size(nbytes)
     except MemoryError as error:
         raise MemoryImportError(f"{error}: import it in parts") from None
 

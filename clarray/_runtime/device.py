@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
+import ctypes
+import gc
+import operator
+import os
 import threading
+import weakref
 from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -10,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from clarray._runtime import descriptors, drivers, host_memory
 from clarray._runtime.queue import Queue
 from clarray._runtime.settings import Settings
+from clarray._runtime.storage import Storage
 from clarray._target import Target
 
 if TYPE_CHECKING:
@@ -19,9 +26,17 @@ if TYPE_CHECKING:
 DEFAULT_MIN_KERNEL_SIZE = 1 << 15
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("entered_devices", default=())
-_discovery = threading.Lock()
+_discovery = threading.RLock()
+_existing: weakref.WeakSet[Device] = weakref.WeakSet()
+_has_claimed_drivers = False
+_is_forked = False
+"""Whether this process inherited drivers that were already started."""
 opened: list[Device] = []
 """The devices that have a queue."""
+
+
+class DeviceClosedError(RuntimeError):
+    """The device was closed, or belongs to the process that this one was forked from."""
 
 
 class Device:
@@ -30,6 +45,7 @@ class Device:
     def __init__(
         self, cl_device: cl.Device, settings: Settings, context: cl.Context | None = None
     ) -> None:
+        _claim_drivers()
         self.cl_device = cl_device
         self.extensions = frozenset(cl_device.extensions.split())
         self.name: str = cl_device.name.strip()
@@ -44,17 +60,81 @@ class Device:
         """The engine's record of work not yet run."""
         self.has_outside_memory = False
         """Whether it has ever had a storage that is exposed or protected."""
+        self.is_closed = False
         self._context = context
         self._queue: Queue | None = None
+        _existing.add(self)
 
     @property
     def queue(self) -> Queue:
-        if self._queue is None:
+        queue = self._queue
+        if queue is None:
             with self.lock:
                 if self._queue is None:
-                    self._queue = Queue(self.cl_device, not self.target.is_gpu, self._context)
+                    self._queue = self._open()
                     opened.append(self)
-        return self._queue
+                return self._queue
+        return queue
+
+    def _open(self) -> Queue:
+        _claim_drivers()
+        if self.is_closed:
+            raise DeviceClosedError(f"{self} was closed, and its arrays with it")
+        queue = Queue(self.cl_device, not self.target.is_gpu, self._context)
+        queue.pool.set_limit(self.settings.memory_limit)
+        return queue
+
+    @property
+    def memory_limit(self) -> int:
+        """The most bytes that arrays and the pool may hold. Set None for all of its memory."""
+        return self.queue.pool.limit
+
+    @memory_limit.setter
+    def memory_limit(self, nbytes: int | None) -> None:
+        if nbytes is not None and (nbytes := operator.index(nbytes)) < 0:
+            raise ValueError(f"memory_limit must be a number of bytes or None, not {nbytes}")
+        with self.lock:
+            self.queue.pool.set_limit(nbytes)
+
+    def empty_pool(self) -> None:
+        """Give back the memory that no array holds."""
+        with self.lock:
+            if self._queue is not None:
+                self._queue.pool.empty()
+
+    def close(self) -> None:
+        """Finish its work and release all that it holds. Its arrays then raise DeviceClosedError.
+
+        A new Device for the same hardware takes its place in `devices()`, and as the default.
+        """
+        with self.lock:
+            if self.is_closed:
+                return
+            if self.tape is not None:
+                self.tape.flush()  # Imported memory outlives the device, and is owed its writes.
+            if self._queue is not None:
+                self._queue.wait()
+            queue = self._retire()
+            self._empty_storages()
+            if queue is not None:
+                queue.close()
+        del queue
+        gc.collect()  # A queue's parts refer to each other, and to the driver's context.
+
+    def _retire(self) -> Queue | None:
+        """Make every later use ask for the queue, and be refused."""
+        queue, self._queue, self._context, self.tape = self._queue, None, None, None
+        self.is_closed, self.min_kernel_size = True, 0
+        if self in opened:
+            opened.remove(self)
+        return queue
+
+    def _empty_storages(self) -> None:
+        """An ndarray over a block refers to it, so such memory stays for as long as it is seen."""
+        # Searching once here spares every operation the upkeep of a list.
+        for each in gc.get_objects():
+            if type(each) is Storage and getattr(each, "device", None) is self:
+                each.block, each.staged, each.fences = None, None, ()
 
     @property
     def shares_memory(self) -> bool:
@@ -91,19 +171,27 @@ class Device:
 def devices() -> list[Device]:
     """Every OpenCL device, best first."""
     with _discovery:
-        return list(_discover())
+        listed = _discover()
+        listed[:] = [Device(x.cl_device, x.settings) if x.is_closed else x for x in listed]
+        return list(listed)
 
 
 def default_device() -> Device:
     """The device that new arrays go to."""
     entered = _entered.get()
-    return entered[-1] if entered else _chosen()
+    if entered:
+        return entered[-1]
+    device = _chosen()
+    if device.is_closed:
+        _chosen.cache_clear()
+        return _chosen()
+    return device
 
 
 def device_of_context(context: cl.Context, member: cl.Device | None = None) -> Device:
     """The device whose arrays live in this pyopencl context, opened if there is none yet."""
     with _discovery:
-        for device in opened:
+        for device in list(opened):
             if device.queue.context == context and member in (None, device.cl_device):
                 return device
         device = Device(member or context.devices[0], Settings.from_environment(), context)
@@ -129,9 +217,10 @@ def as_device(device: Any) -> Device:
 
 
 @cache
-def _discover() -> tuple[Device, ...]:
+def _discover() -> list[Device]:
     settings = Settings.from_environment()
-    return tuple(Device(found, settings) for found in drivers.find_devices())
+    _claim_drivers()
+    return [Device(found, settings) for found in drivers.find_devices()]
 
 
 @cache
@@ -168,3 +257,43 @@ def _target_of(device: cl.Device, is_gpu: bool) -> Target:
         has_ptx="NVIDIA" in device.platform.name and device.compute_capability_major_nv >= 7,
         attributes="__attribute__((intel_vec_len_hint(1)))" if has_hint else "",
     )
+
+
+def _claim_drivers() -> None:
+    """Comes before a first call to a driver, which a forked process may not make."""
+    global _has_claimed_drivers
+    _has_claimed_drivers = True
+    if _is_forked:
+        raise DeviceClosedError(
+            "OpenCL drivers don't survive fork, and the parent process had used clarray: "
+            'start processes with multiprocessing.get_context("spawn") or "forkserver"'
+        )
+
+
+def _before_fork() -> None:
+    """A child could wait for ever for a `Transfer` that it inherits unfinished."""
+    for device in list(opened):
+        if device.queue.has_transfers:
+            device.queue.wait()
+
+
+def _after_fork() -> None:
+    """The child has none of the driver's threads, nor those that held locks."""
+    global _discovery, _is_forked
+    _is_forked = _has_claimed_drivers
+    _discovery = threading.RLock()
+    for device in _existing:
+        device.lock = threading.RLock()
+        # Releasing a queue or an event would wait for those threads, even at exit.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device._retire()))
+
+
+@atexit.register
+def _drain_at_exit() -> None:
+    """Kernels must stop before the interpreter frees their memory."""
+    for device in list(opened):
+        device.queue.wait()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

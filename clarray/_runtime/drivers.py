@@ -7,6 +7,8 @@ import platform
 import sys
 from typing import TYPE_CHECKING
 
+from clarray._runtime.disk_cache import redirect_unwritable_caches
+
 if TYPE_CHECKING:
     import pyopencl as cl
 
@@ -20,6 +22,7 @@ class NoDeviceError(RuntimeError):
 def find_devices() -> list[cl.Device]:
     """Every usable OpenCL device, best first."""
     _register_intel_runtime()
+    redirect_unwritable_caches()
     import pyopencl as cl
 
     try:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
-from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from clarray._runtime.queue import cached_until_closed
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -48,7 +49,7 @@ def errors() -> tuple[type[Exception], ...]:
     return DriverError, cl.Error
 
 
-@cache
+@cached_until_closed
 def function(device: Device, name: str) -> Callable[..., Any]:
     import pyopencl as cl
 

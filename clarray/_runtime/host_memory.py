@@ -7,7 +7,7 @@ import mmap
 import os
 import weakref
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from clarray._dtypes import NDArray
 from clarray._layout import address, bytes_at, layout_of
 from clarray._runtime import extensions
 from clarray._runtime.pool import ALIGNMENT, Allocation, access_flags, aligned_bytes, buffer_over
+from clarray._runtime.queue import cached_until_closed
 from clarray._runtime.storage import MemoryImportError, Place
 
 if TYPE_CHECKING:
@@ -104,13 +105,17 @@ def _look_up_mapping(inside: int) -> Place | None:
 
 def allocate_shared(device: Device, nbytes: int) -> NDArray | None:
     """Bytes that the device can import, if there are such."""
-    device.queue.pool.check_size(nbytes)
+    pool, wanted = device.queue.pool, f"{nbytes:,} bytes of shared memory"
+    pool.check_buffer_size(nbytes)
     if _wrapper(device) is not None:
-        return aligned_bytes(nbytes, mmap.PAGESIZE)
+        with device.lock:
+            return pool.insist(partial(aligned_bytes, nbytes, mmap.PAGESIZE), wanted)
     allocator = _allocator(device)
     if allocator is None:
         return None
-    owner = SharedMemory(device, allocator(device, nbytes + -nbytes % ALIGNMENT or ALIGNMENT))
+    size = nbytes + -nbytes % ALIGNMENT or ALIGNMENT
+    with device.lock:
+        owner = SharedMemory(device, pool.insist(partial(allocator, device, size), wanted))
     assert owner.allocation.memory is not None
     _shared[id(owner)] = owner
     return bytes_at(address(owner.allocation.memory), nbytes, owner)
@@ -155,7 +160,7 @@ def _import_arm(device: Device, memory: NDArray) -> cl.Buffer:
     return extensions.import_arm(device, flags, kind, address(memory), memory.size)
 
 
-@cache
+@cached_until_closed
 def _wrapper(device: Device) -> Wrapper | None:
     """How to make a buffer over any host memory."""
     if device.shares_memory:
@@ -171,7 +176,7 @@ def _wrapper(device: Device) -> Wrapper | None:
     return None
 
 
-@cache
+@cached_until_closed
 def _allocator(device: Device) -> Callable[[Device, int], Allocation] | None:
     """How to get host memory from the driver that kernels work in directly."""
     allocator = (

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import gc
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,8 +17,11 @@ if TYPE_CHECKING:
 
 # Enough for any vector type; CPU drivers may copy host memory that is less aligned.
 ALIGNMENT = 128
-# The share of a device's memory that may lie idle in its pool.
-_IDLE_SHARE = 1 / 8
+# With idle memory, a pool holds at most this much more than its arrays ever needed at once.
+_SPARE_SHARE = 1 / 8
+_SPARE_BYTES = 1 << 24
+
+Result = TypeVar("Result")
 
 
 class Allocation(NamedTuple):
@@ -57,64 +61,139 @@ class Pool:
         self._context = context
         self._in_host_memory = in_host_memory
         self._finish = finish
-        self._shelves: defaultdict[int, list[Allocation]] = defaultdict(list)
-        self._device = device
-        self.largest_block: int = self._device.max_mem_alloc_size
-        self.capacity: int = self._device.global_mem_size
+        self._name = device.name.strip()
+        self._shelves: dict[int, list[Allocation]] = {}
+        """Idle allocations by size. The size that was last in short supply comes last."""
+        self._owned: dict[int, Allocation] = {}
+        """By id. One that Ctrl-C keeps from its shelf must not be freed under a running kernel."""
+        self._shelf_for = lru_cache(4096)(self._find_shelf)
+        self._most_in_use = 0
+        self.largest_block: int = device.max_mem_alloc_size
+        self.capacity: int = device.global_mem_size
+        self.limit = self.capacity
         self.bytes_allocated = 0
 
     @property
     def bytes_idle(self) -> int:
         return sum(size * len(shelf) for size, shelf in list(self._shelves.items()))
 
-    def check_size(self, nbytes: int) -> None:
+    def set_limit(self, nbytes: int | None) -> None:
+        self.limit = self.capacity if nbytes is None else min(nbytes, self.capacity)
+        self._shrink_to(self.limit)
+
+    def check_buffer_size(self, nbytes: int) -> None:
+        """Refuse what no buffer can hold, whoever owns its memory."""
         # NVIDIA's driver grants a larger buffer and then dies on using it.
         if nbytes > self.largest_block:
             raise self.refusal(nbytes)
 
+    def check_size(self, nbytes: int) -> None:
+        """Refuse what the pool could not give even if nothing else were in use."""
+        if nbytes > self.largest_block or nbytes > self.limit:
+            raise self.refusal(nbytes)
+
     def refusal(self, nbytes: int) -> MemoryError:
-        return MemoryError(
-            f"cannot allocate {nbytes:,} bytes on {self._device.name.strip()}: "
-            f"its limit for one array is {self.largest_block:,} bytes"
-        )
+        if nbytes > self.largest_block:
+            reason = f"its limit for one array is {self.largest_block:,} bytes"
+        else:
+            reason = self._usage()
+        return MemoryError(f"cannot allocate {nbytes:,} bytes on {self._name}: {reason}")
 
     def allocate(self, nbytes: int) -> Block:
-        self.check_size(nbytes)
-        size = min(_size_class(nbytes), self.largest_block)
-        shelf = self._shelves[size]
+        size, shelf = self._shelf_for(nbytes)
         return Block(shelf.pop() if shelf else self._allocate_fresh(size), shelf)
 
     def disown(self, block: Block) -> None:
         """Let the driver free this block's buffer when its last user, perhaps outside, drops it."""
         if block.shelf is not None:
             block.shelf = None
+            del self._owned[id(block._allocation)]
             self.bytes_allocated -= block.buffer.size
 
     def empty(self) -> None:
         """Give the idle allocations back to the driver."""
-        leaving = [shelf.pop() for shelf in self._shelves.values() for _ in range(len(shelf))]
-        self._finish()  # Host memory must outlive the kernels that use it.
-        self.bytes_allocated -= sum(allocation.buffer.size for allocation in leaving)
+        self._shrink_to(0)
+        self._most_in_use = self.bytes_allocated
+
+    def insist(self, attempt: Callable[[], Result], wanted: str) -> Result:
+        """Do something that takes memory. If that is refused, free all that can be and retry."""
+        try:
+            return attempt()
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        return self.retry(attempt, wanted)
+
+    def retry(self, attempt: Callable[[], Result], wanted: str) -> Result:
+        """The second and last attempt at something that was refused for lack of memory."""
+        self._reclaim()
+        try:
+            return attempt()
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise MemoryError(
+                f"cannot allocate {wanted} on {self._name}: {self._usage()}, "
+                f"and the system refused more ({error})"
+            ) from None
+
+    def _usage(self) -> str:
+        bound = "its memory" if self.limit == self.capacity else "its memory_limit"
+        in_use = self.bytes_allocated - self.bytes_idle
+        return f"{in_use:,} bytes are in use, of {self.limit:,} in {bound}"
+
+    def _find_shelf(self, nbytes: int) -> tuple[int, list[Allocation]]:
+        self.check_buffer_size(nbytes)
+        size = min(_size_class(nbytes), self.largest_block)
+        return size, self._shelves.setdefault(size, [])
 
     def _allocate_fresh(self, size: int) -> Allocation:
+        self.check_size(size)
+        most = max(self._most_in_use, self.bytes_allocated - self.bytes_idle + size)
+        self._shrink_to(min(int(most * (1 + _SPARE_SHARE)) + _SPARE_BYTES, self.limit) - size)
+        if self.bytes_allocated + size > self.limit:
+            self._reclaim()
+            if self.bytes_allocated + size > self.limit:
+                raise self.refusal(size)
+        allocation = self.insist(lambda: self._create(size), f"{size:,} bytes")
+        self._owned[id(allocation)] = allocation
+        self.bytes_allocated += size
+        self._most_in_use = max(self._most_in_use, self.bytes_allocated - self.bytes_idle)
+        self._shelves[size] = self._shelves.pop(size)
+        return allocation
+
+    def _create(self, size: int) -> Allocation:
         import pyopencl as cl
 
-        is_full = self.bytes_allocated + size > self.capacity
-        if is_full or self.bytes_idle > self.capacity * _IDLE_SHARE:
-            self.empty()
-        if self.bytes_allocated + size > self.capacity:
-            raise MemoryError(
-                f"cannot allocate {size:,} bytes on {self._device.name.strip()}: "
-                f"{self.bytes_allocated:,} of its {self.capacity:,} bytes are in use"
-            )
         if self._in_host_memory:
             # NumPy's memory has huge pages, where a driver's own has none.
             memory = aligned_bytes(size, ALIGNMENT)
-            allocation = Allocation(buffer_over(self._context, memory), memory)
-        else:
-            allocation = Allocation(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size), None)
-        self.bytes_allocated += size
-        return allocation
+            return Allocation(buffer_over(self._context, memory), memory)
+        return Allocation(cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size), None)
+
+    def _shrink_to(self, nbytes: int) -> None:
+        """Free idle allocations until the pool holds no more than this, or has none."""
+        if self.bytes_allocated <= nbytes or not self.bytes_idle:
+            return
+        # Host memory must outlive its kernels, and a driver frees its own only after them.
+        self._finish()
+        for size, shelf in self._shelves.items():
+            while shelf and self.bytes_allocated > nbytes:
+                self.bytes_allocated -= size
+                del self._owned[id(shelf.pop())]
+
+    def _reclaim(self) -> None:
+        gc.collect()  # Dead arrays may be caught in cycles.
+        self._finish()
+        self.empty()
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    import pyopencl as cl
+
+    if isinstance(error, cl.RuntimeError):
+        return error.code in (cl.status_code.OUT_OF_RESOURCES, cl.status_code.OUT_OF_HOST_MEMORY)
+    return isinstance(error, MemoryError | cl.MemoryError)
 
 
 def aligned_bytes(size: int, alignment: int) -> NDArray:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from clarray._dtypes import NDArray
 from clarray._runtime.counters import counters
@@ -15,9 +15,13 @@ from clarray._runtime.programs import Programs
 if TYPE_CHECKING:
     import pyopencl as cl
 
+    from clarray._runtime.device import Device
+
 # A program that never reads a result must not queue work, and its host data, without end.
 _MAX_COMMANDS_IN_FLIGHT = 1024
 _PROBE = "__kernel void probe(__global uchar *bytes) { bytes[0] += 1; }"
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Queue:
@@ -31,15 +35,20 @@ class Queue:
         self._cl = cl
         self.context = context or cl.Context([device])
         self.commands = cl.CommandQueue(self.context, device)
-        self._in_flight: dict[cl.Event, None] = {}
-        self._process = os.getpid()
+        self._queued = self._complete = 0
+        """Counts of commands."""
+        self._transfers: dict[cl.Event, None] = {}
+        """Events that keep host memory alive, and would wait if they were dropped."""
+        # `set_arg` takes 8 µs to rule out every other type before it tries bytes; this takes 0.1.
+        self._set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
+        self.cached: dict[Hashable, Any] = {}
+        self.on_close = ExitStack()
         self.programs = Programs(self.context, device)
         memory = aligned_bytes(4096, ALIGNMENT)
         self.shares_memory = may_share_memory and self.shares(
             buffer_over(self.context, memory), memory
         )
         self.pool = Pool(self.context, device, self.shares_memory, self.wait)
-        atexit.register(self._drain_at_exit)
 
     def shares(self, buffer: cl.Buffer, memory: NDArray) -> bool:
         """Whether kernels and the host see each other's writes. Drivers may work on a copy."""
@@ -56,25 +65,39 @@ class Queue:
         self, kernel: cl.Kernel, arguments: Sequence[cl.Buffer | bytes], items: int, group: int
     ) -> None:
         for position, argument in enumerate(arguments):
-            kernel.set_arg(position, argument)
-        self.track(self._cl.enqueue_nd_range_kernel(self.commands, kernel, (items,), (group,)))
+            if type(argument) is bytes:
+                self._set_bytes(kernel, position, argument)
+            else:
+                kernel.set_arg(position, argument)
+        enqueue = self._cl.enqueue_nd_range_kernel
+        try:
+            enqueue(self.commands, kernel, (items,), (group,))
+        except self._cl.MemoryError:  # A driver may give a buffer its memory only at first use.
+            again = partial(enqueue, self.commands, kernel, (items,), (group,))
+            self.pool.retry(again, "a kernel's arrays")
+        finally:
+            self._queued += 1  # Even if Ctrl-C came just after the driver took it.
         counters.kernels_launched += 1
+        if self._queued - self._complete > _MAX_COMMANDS_IN_FLIGHT:
+            self.wait()
 
     def write(self, block: Block, start: int, data: NDArray | bytes) -> cl.Event:
         """Queue a copy of contiguous `data`, which must not change until the event is complete."""
-        event = self._cl.enqueue_copy(
-            self.commands, block.buffer, data, dst_offset=start, is_blocking=False
-        )
-        self.track(event)
-        return event
+        return self._copy(block.buffer, data, dst_offset=start)
 
     def read(self, block: Block, start: int, into: NDArray) -> cl.Event:
         """Queue a copy into contiguous host memory."""
-        event = self._cl.enqueue_copy(
-            self.commands, into, block.buffer, src_offset=start, is_blocking=False
-        )
+        return self._copy(into, block.buffer, src_offset=start)
+
+    def _copy(self, target: Any, source: Any, **offset: int) -> cl.Event:
+        copy: Any = partial(self._cl.enqueue_copy, self.commands, target, source, **offset)
+        event: cl.Event = self.pool.insist(lambda: copy(is_blocking=False), "an array to copy")
         self.track(event)
         return event
+
+    @property
+    def has_transfers(self) -> bool:
+        return bool(self._transfers)
 
     def submit(self) -> None:
         """Make the driver start on what is queued."""
@@ -82,20 +105,37 @@ class Queue:
 
     def wait(self) -> None:
         """Return when all that clarray queued before the call is complete."""
-        if self._in_flight:
-            events = list(self._in_flight)
+        queued = self._queued
+        if queued != self._complete:
+            events = list(self._transfers)
             self.commands.finish()
+            self._complete = queued
             for event in events:  # Other threads may have retired some, and queued more.
-                self._in_flight.pop(event, None)
+                self._transfers.pop(event, None)
 
     def track(self, event: cl.Event) -> None:
-        """Note a queued command. A transfer's event also keeps its host memory alive."""
-        self._in_flight[event] = None
-        if len(self._in_flight) > _MAX_COMMANDS_IN_FLIGHT:
+        """Note a command that was queued, other than by `launch`."""
+        self._transfers[event] = None
+        self._queued += 1
+        if self._queued - self._complete > _MAX_COMMANDS_IN_FLIGHT:
             self.wait()
 
-    def _drain_at_exit(self) -> None:
-        # Kernels must stop before the interpreter frees their memory. A forked child has
-        # none of the driver's threads and would wait for ever.
-        if os.getpid() == self._process:
-            self.wait()
+    def close(self) -> None:
+        self.wait()
+        self.on_close.close()
+        self.cached.clear()
+        self.programs.kernel.cache_clear()
+        self.pool.empty()
+
+
+def cached_until_closed(function: Function) -> Function:
+    """`functools.cache` for a function of a device and more, which lets go when that closes."""
+
+    @wraps(function)
+    def look_up(device: Device, *arguments: Hashable) -> Any:
+        cached, key = device.queue.cached, (function, *arguments)
+        if key not in cached:
+            cached.setdefault(key, function(device, *arguments))
+        return cached[key]
+
+    return cast(Function, look_up)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 
 
@@ -13,6 +14,7 @@ class Settings:
     """None leaves the choice to the device."""
     as_gpu: bool = False
     strict: bool = False
+    memory_limit: int | None = None
 
     @classmethod
     def from_environment(cls) -> Settings:
@@ -21,6 +23,7 @@ class Settings:
             min_kernel_size=_count("CLARRAY_MIN_KERNEL_SIZE"),
             as_gpu=_switch("CLARRAY_AS_GPU"),
             strict=_switch("CLARRAY_STRICT"),
+            memory_limit=_bytes("CLARRAY_MEMORY_LIMIT"),
         )
 
 
@@ -29,6 +32,14 @@ def _count(name: str) -> int | None:
     if text and not text.isdecimal():
         raise ValueError(f"{name} must be a whole number of elements, not {text!r}")
     return int(text) if text else None
+
+
+def _bytes(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    found = re.fullmatch(r"([0-9]+)([KMG]?)", text.upper())
+    if text and not found:
+        raise ValueError(f"{name} must be a number of bytes, such as 512M or 2G, not {text!r}")
+    return int(found[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[found[2]] if found else None
 
 
 def _switch(name: str) -> bool:

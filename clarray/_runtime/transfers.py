@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -20,6 +18,7 @@ import numpy as np
 from clarray._dtypes import NDArray
 from clarray._runtime import host_memory
 from clarray._runtime.pool import Block
+from clarray._runtime.queue import cached_until_closed
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -31,6 +30,9 @@ _WORKERS = min(os.cpu_count() or 1, 12)
 # Transfers kept in the queue, so that the bus never waits for Python.
 _AHEAD = 2
 _STAGES = _WORKERS + 2 * _AHEAD
+
+_Finish = Callable[[], None]
+"""Waits for a copy between host memory and a stage."""
 
 
 def upload(device: Device, block: Block, start: int, data: NDArray) -> None:
@@ -58,16 +60,21 @@ def start_download(device: Device, block: Block, start: int, into: NDArray) -> c
 
 
 def _is_worth_staging(device: Device, data: NDArray) -> bool:
-    return data.size >= 2 * _CHUNK and host_memory.find_shared(device, data) is None
+    if data.size < 2 * _CHUNK or host_memory.find_shared(device, data) is not None:
+        return False
+    return threading.main_thread().is_alive()  # After its end, executors take no more work.
 
 
 class _Staging:
     """A ring of pinned buffers. Threads fill or empty them; only the caller talks to the driver."""
 
     def __init__(self, device: Device) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
         self._device = device
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(_WORKERS, "clarray-transfer")
+        device.queue.on_close.callback(self._threads.shutdown)
         self._pinned = host_memory.pinned_allocation(device, _STAGES * _CHUNK)
 
     def upload(self, block: Block, start: int, data: NDArray) -> None:
@@ -76,8 +83,8 @@ class _Staging:
                 if n >= _AHEAD:
                     events[n - _AHEAD].wait()  # Frees its stage for a later chunk.
                 for part, stage in chunks[len(copies) : n + _STAGES - _AHEAD]:
-                    copies.append(self._threads.submit(np.copyto, stage, part))
-                copies[n].result()
+                    copies.append(self._start_copy(stage, part))
+                copies[n]()
                 events.append(start_upload(self._device, block, start + n * _CHUNK, chunks[n][1]))
                 self._device.queue.submit()
 
@@ -86,30 +93,39 @@ class _Staging:
             for n, (part, stage) in enumerate(chunks):
                 for m in range(len(events), min(n + 1 + _AHEAD, len(chunks))):
                     if m >= _STAGES:
-                        copies[m - _STAGES].result()  # Frees its stage.
+                        copies[m - _STAGES]()  # Frees its stage.
                     events.append(
                         start_download(self._device, block, start + m * _CHUNK, chunks[m][1])
                     )
                 events[n].wait()
-                copies.append(self._threads.submit(np.copyto, part, stage))
+                copies.append(self._start_copy(part, stage))
+
+    def _start_copy(self, target: NDArray, source: NDArray) -> _Finish:
+        try:
+            return self._threads.submit(np.copyto, target, source).result
+        except RuntimeError:  # The main thread has ended since this transfer began.
+            np.copyto(target, source)
+            return lambda: None
 
     @contextmanager
     def _ring(
         self, data: NDArray
-    ) -> Iterator[tuple[list[tuple[NDArray, NDArray]], list[Future[None]], list[cl.Event]]]:
+    ) -> Iterator[tuple[list[tuple[NDArray, NDArray]], list[_Finish], list[cl.Event]]]:
         """Each chunk of `data` with its stage, and lists for the work that ends with the block."""
         assert self._pinned.memory is not None
         stages = cycle(self._pinned.memory.reshape(_STAGES, _CHUNK))
         parts = [data[first : first + _CHUNK] for first in range(0, data.size, _CHUNK)]
-        copies: list[Future[None]] = []
+        copies: list[_Finish] = []
         events: list[cl.Event] = []
         with self._lock:
             try:
                 yield [(part, next(stages)[: part.size]) for part in parts], copies, events
             finally:
-                for copy in copies:
-                    copy.result()
+                for finish in copies:
+                    finish()
                 self._device.queue.wait()
 
 
-_staging = cache(_Staging)
+@cached_until_closed
+def _staging(device: Device) -> _Staging:
+    return _Staging(device)

@@ -53,13 +53,16 @@ def backend() -> ModuleType | None:
 
 def plan_for(queue: Queue, lines: Lines, is_sound: Callable[[Plan], bool]) -> Plan:
     """A cached plan, or a new one that has passed the check. Callers hold the device's lock."""
-    plans = _plans.setdefault(queue, {})
+    if queue not in _plans:
+        _plans[queue] = {}
+        queue.on_close.callback(_plans[queue].clear)
+    plans = _plans[queue]
     if lines in plans:
         plan = plans.pop(lines)
     elif (plan := _build(queue, lines)) is not None and not is_sound(plan):
         plan = None
     plans[lines] = plan
-    room = queue.pool.capacity * _SCRATCH_SHARE
+    room = queue.pool.limit * _SCRATCH_SHARE
     while len(plans) > _MAX_PLANS or (len(plans) > 1 and _scratch_bytes(plans) > room):
         queue.wait()
         del plans[next(iter(plans))]
