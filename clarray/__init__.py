@@ -57,6 +57,8 @@ from clarray._runtime.device import devices as devices
 from clarray._runtime.drivers import NoDeviceError as NoDeviceError
 from clarray._runtime.storage import MemoryImportError as MemoryImportError
 from clarray._runtime.storage import ProtectedMemoryError as ProtectedMemoryError
+from clarray._tuner.report import TuningReport as TuningReport
+from clarray._tuner.tune import tune as tune
 
 __version__ = "0.1.0"
 

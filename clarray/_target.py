@@ -1,6 +1,22 @@
 """What the planner and the code generator know of a device."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+Choice: TypeAlias = Mapping[str, int]
+"""Values for some of a kernel's parameters. The rest keep their defaults."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """What the tuner chose. Never changed but replaced, so that cached plans are made anew."""
+
+    choices: Mapping[str, Mapping[str, Choice]]
+    """By kernel, then by size class."""
+
+
+UNTUNED = Tuning({})
 
 
 class Target(NamedTuple):
@@ -17,3 +33,4 @@ class Target(NamedTuple):
     """Whether kernels may use NVIDIA's inline assembly."""
     attributes: str = ""
     """Source text that goes before each kernel."""
+    tuning: Tuning = UNTUNED

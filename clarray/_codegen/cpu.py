@@ -15,7 +15,7 @@ from clarray import _ops as ops
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.index import Index, Var, Wrap
 from clarray._codegen.nest import Kind, Nest, Value
-from clarray._codegen.tiling import Tiling, arrange, ceil_div, transposes
+from clarray._codegen.tiling import Options, Tiling, arrange, ceil_div, transposes
 from clarray._codegen.writer import (
     MAX_LITERAL_STRIDE,
     Names,
@@ -25,7 +25,7 @@ from clarray._codegen.writer import (
     wraps_along,
 )
 from clarray._dtypes import BOOL, INT64, DType, real_part
-from clarray._target import Target
+from clarray._target import Choice, Target
 
 # Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.
 _TILE = 1 << 13
@@ -47,12 +47,15 @@ _STREAM = """#if defined(__x86_64__) || defined(__SPIR__) || defined(__SPIRV__)
 #else
 #define STREAM(vector, pointer) *(pointer) = vector
 #endif"""
+# On real numbers these give the same bits at any vector width, as exp, say, need not.
+_EXACT = {op for row in ops.UFUNCS.values() for op in row if op.cost <= ops.CHEAP}
+_EXACT |= {ops.CAST, ops.WHERE, ops.TO_HALF_BITS, ops.FROM_HALF_BITS}
 
 
 class CpuWriter(Writer):
     def __init__(self, nest: Nest, tiling: Tiling, target: Target) -> None:
-        super().__init__(nest, tiling, target, target.lanes, INT64)
-        self.width = target.lanes
+        super().__init__(nest, tiling, target, tiling.width, INT64)
+        self.width = tiling.width
         self.lane = tiling.lane
         self.is_narrow = self.lane.extent < self.width
         self.tile_extents = {
@@ -63,7 +66,7 @@ class CpuWriter(Writer):
         }
         self._blocks: dict[Value, str] = {}
         self.tiles = prod(self.tile_extents.values())
-        self.tiles_per_item = ceil_div(self.tiles, target.compute_units * _ITEMS_PER_CORE)
+        self.tiles_per_item = ceil_div(self.tiles, tiling.items)
 
     @staticmethod
     def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
@@ -71,28 +74,37 @@ class CpuWriter(Writer):
         return length > (_LONGEST_COLUMN if is_columnwise else _LONGEST_ROW)
 
     @staticmethod
-    def tile(nest: Nest, target: Target) -> Tiling:
-        tiling = arrange(nest, target.lanes, _COMBINE_COST)
+    def options(nest: Nest, target: Target) -> Options:
+        widths = [n for n in (8, 4) if n < target.lanes and _is_exact(nest)]
+        return {"width": widths, "items": (64, 4, 1), "tile": (4, 2, 16), "stream": (0,)}
+
+    @staticmethod
+    def tile(nest: Nest, target: Target, choice: Choice) -> Tiling:
+        width, scale = choice.get("width", target.lanes), choice.get("tile", 1)
+        tiling = replace(
+            arrange(nest, width, _COMBINE_COST),
+            width=width,
+            items=target.compute_units * choice.get("items", _ITEMS_PER_CORE),
+            may_stream=bool(choice.get("stream", True)),
+        )
         if not nest.inner:
             if transposes(nest, tiling):
                 across = tiling.outer[-1]
-                is_wide = min(across.extent, tiling.column.extent) >= target.lanes
+                is_wide = min(across.extent, tiling.column.extent) >= width
                 if is_wide and any(_runs_across(v, tiling.column, across) for v in nest.values):
                     tiling = replace(tiling, across=across)
-                chunk = (
-                    target.lanes if tiling.across else max(_TRANSPOSED_TILE // len(nest.stores), 1)
-                )
-                return tiling.parted(chunk, target.lanes, part_is_fastest=False)
-            return tiling.parted(_TILE, target.lanes)
+                chunk = width if tiling.across else max(_TRANSPOSED_TILE // len(nest.stores), 1)
+                return tiling.parted(chunk * scale, width, part_is_fastest=False)
+            return tiling.parted(_TILE * scale, width)
         if not nest.is_splittable:
             return tiling
         if tiling.lane == tiling.column:
-            return tiling.parted(_TILE, target.lanes) if tiling.length > _LONGEST_ROW else tiling
+            return tiling.parted(_TILE * scale, width) if tiling.length > _LONGEST_ROW else tiling
         streams = any(
             nest.is_inner(access.at) and tiling.lane in access.at.variables
             for access in nest.accesses()
         )
-        band = _COLUMN_BAND if streams else _TILE
+        band = _COLUMN_BAND * scale if streams else _TILE
         if tiling.length > max(band, _LONGEST_COLUMN):
             return tiling.parted(band, 1, part_is_fastest=False)
         return tiling
@@ -280,7 +292,8 @@ class CpuWriter(Writer):
         ends = [end for each in self.nest.stores if each.buffer == buffer for end in each.at.bounds]
         others = [factor for atom, factor in at.terms if atom != self.lane]
         return (
-            (max(ends) - min(ends)) * dtype.itemsize >= _STREAMED_BYTES
+            self.tiling.may_stream
+            and (max(ends) - min(ends)) * dtype.itemsize >= _STREAMED_BYTES
             and buffer not in self.nest.overwritten
             and at.coefficient(self.lane) > 0
             and all(number % self.width == 0 for number in (at.constant, *others))
@@ -360,6 +373,11 @@ class CpuWriter(Writer):
             f"typedef {vector} __attribute__((aligned({dtype.itemsize}))) any_{vector};"
         )
         return f"*(__global any_{vector} *)({start})"
+
+
+def _is_exact(nest: Nest) -> bool:
+    applied = {value.op for value in nest.values if value.kind is Kind.APPLY}
+    return applied <= _EXACT and all(value.dtype.kind != "c" for value in nest.values)
 
 
 def _runs_across(value: Value, lane: Var, across: Var) -> bool:

@@ -14,10 +14,10 @@ import numpy as np
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.index import Index, Var
 from clarray._codegen.nest import Access, Nest, Value
-from clarray._codegen.tiling import MAX_RECORD, Tiling, arrange, ceil_div, transposes
+from clarray._codegen.tiling import MAX_RECORD, Options, Tiling, arrange, ceil_div, transposes
 from clarray._codegen.writer import Names, Record, Writer, component, side_by_side, wraps_along
 from clarray._dtypes import INT64, DType
-from clarray._target import Target
+from clarray._target import Choice, Target
 
 _WARP = 32
 # Work-items that keep one compute unit busy.
@@ -50,7 +50,7 @@ class GpuWriter(Writer):
         super().__init__(
             nest, tiling, target, 1, np.dtype(np.int32) if self.has_int_indices else INT64
         )
-        self.column, self.copies = tiling.column, tiling.copies
+        self.column, self.copies = tiling.column, tiling.width
         self.cooperates = bool(nest.reductions) and tiling.team > 1
         self._accesses = set(nest.accesses())
         self.is_packed = self._should_pack()
@@ -66,22 +66,33 @@ class GpuWriter(Writer):
         return length > team * (_SHORTEST_RUN * 2 if is_idle else _LONGEST_RUN)
 
     @staticmethod
-    def tile(nest: Nest, target: Target) -> Tiling:
+    def options(nest: Nest, target: Target) -> Options:
+        groups = [size for size in (128, 512, 64) if size <= 2 * target.group_size]
+        widths = [n for n in (8, 2, 16, 4, 1) if n * len(nest.values) <= 2 * _BODY_SIZE]
+        if nest.inner:
+            return {"group": groups, "width": widths, "steps": (8, 2, 16, 1), "waves": (1, 16, 2)}
+        return {"group": groups, "width": widths, "steps": (2, 4, 8)}
+
+    @staticmethod
+    def tile(nest: Nest, target: Target, choice: Choice) -> Tiling:
         tiling = arrange(nest, _WARP, _COMBINE_COST)
         extent = tiling.column.extent
         widest = max(access.dtype.itemsize for access in nest.accesses())
         copies = 2 if widest == 8 and extent % 4 == 2 else 8 if widest <= 2 else 4
-        while copies > 1 and (copies * len(nest.values) > _BODY_SIZE or copies > extent):
+        while copies > 1 and copies * len(nest.values) > _BODY_SIZE:
             copies //= 2
-        tiling = replace(tiling, copies=copies)
+        copies = min(choice.get("width", copies), 1 << extent.bit_length() - 1)
+        tiling = replace(tiling, width=copies, group=choice.get("group", target.group_size))
         steps = ceil_div(extent, copies)
         if not nest.inner:
+            per_item = choice.get("steps", 1)
             if transposes(nest, tiling):
                 # A team writes one sector, which leaves the warp most rows to read along.
                 store = next(access for access in nest.accesses() if access.is_store)
                 is_wide = abs(store.at.stride_along(tiling.column)) * store.dtype.itemsize >= 8
                 team = min(steps, 4 if is_wide and len(nest.stores) > 1 else 8)
-                return replace(tiling.parted(team * copies, copies, False), team=team)
+                return replace(tiling.parted(team * copies * per_item, copies, False), team=team)
+            steps = ceil_div(steps, per_item)
             return replace(tiling, team=steps if steps < 8 * _WARP else steps + -steps % _WARP)
 
         rows = prod(var.extent for var in tiling.outer)
@@ -90,18 +101,19 @@ class GpuWriter(Writer):
             tiling = replace(tiling, lane=tiling.column)
         is_columnwise = tiling.lane != tiling.column
         if not is_columnwise:
-            wanted = steps if rows * steps < busy else ceil_div(steps, _STEPS_PER_ITEM)
+            per_item = choice.get("steps", _STEPS_PER_ITEM)
+            wanted = steps if rows * steps < busy else ceil_div(steps, per_item)
             wanted = max(wanted, min(steps, _WARP // 4))
-            tiling = replace(tiling, team=min(1 << (wanted - 1).bit_length(), target.group_size))
+            tiling = replace(tiling, team=min(1 << (wanted - 1).bit_length(), tiling.group))
         # Several waves of tiles, so that the last one, which is not full, matters little.
-        run = tiling.length * rows // (4 * busy)
+        run = tiling.length * rows // (choice.get("waves", 4) * busy)
         elements = min(max(run, _SHORTEST_RUN), _LONGEST_RUN) * tiling.team
         if nest.is_splittable and tiling.length > 2 * elements:
             return tiling.parted(elements, tiling.team * copies, not is_columnwise)
         return tiling
 
     def launch_shape(self) -> tuple[int, int]:
-        group = self.target.group_size
+        group = self.tiling.group
         return ceil_div(self.tiles * self.tiling.team, group) * group, group
 
     def _should_pack(self) -> bool:
@@ -146,7 +158,7 @@ class GpuWriter(Writer):
     def each_tile(self) -> Iterator[None]:
         tiling, index = self.tiling, self.index_type
         if self.cooperates:
-            self.line(f"__local uint exchange[{_STATE_WORDS}][{self.target.group_size}];")
+            self.line(f"__local uint exchange[{_STATE_WORDS}][{self.tiling.group}];")
         self.line(f"const {index} item = get_global_id(0);")
         items = self.arguments.size("items", self.tiles * tiling.team)
         self.line(f"const bool is_active = item < {items};")

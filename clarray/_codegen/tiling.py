@@ -1,8 +1,9 @@
 """How a nest's work is shared out. The CPU and GPU schedules each choose one of these."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
+from typing import TypeAlias
 
 from clarray._codegen.index import Var
 from clarray._codegen.nest import Kind, Nest
@@ -12,6 +13,9 @@ _SCALAR_DOMAIN = Var(-2, 1)
 
 # Items this near each other are fields of one record, such as a pixel's channels.
 MAX_RECORD = 16
+
+Options: TypeAlias = Mapping[str, Sequence[int]]
+"""The values that the tuner may give each parameter, the most promising first."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Tiling:
     column: Var
     lane: Var
     """The variable along which neighbouring lanes, or work-items, lie."""
+    width: int = 1
+    """The elements that a work-item takes at each step: on a CPU, the lanes of a vector."""
     is_parted: bool = False
     row_chunk: int = 1
     column_chunk: int = 1
@@ -35,8 +41,12 @@ class Tiling:
     """On a CPU, an outer variable that a tile takes a vector's width of, to transpose blocks."""
     team: int = 1
     """On a GPU, the work-items that share a tile."""
-    copies: int = 1
-    """On a GPU, the elements that a work-item takes at each step."""
+    group: int = 1
+    """The work-items in a work-group."""
+    items: int = 1
+    """On a CPU, the most work-items that the tiles are shared among."""
+    may_stream: bool = False
+    """On a CPU, whether large results bypass the cache."""
 
     @property
     def row_count(self) -> int:

@@ -14,10 +14,10 @@ from clarray._codegen.arguments import Arguments, Kernel
 from clarray._codegen.dialect import Dialect, scalar_type
 from clarray._codegen.index import Index, Var, Wrap
 from clarray._codegen.nest import Kind, Nest, Store, Value, combine
-from clarray._codegen.tiling import MAX_RECORD, Tiling
+from clarray._codegen.tiling import MAX_RECORD, Options, Tiling
 from clarray._dtypes import INT64, DType, real_part
 from clarray._ops import Op
-from clarray._target import Target
+from clarray._target import Choice, Target
 
 Names: TypeAlias = list[str]
 """A value's C variables: one, or one for each element that a GPU work-item takes at a step."""
@@ -64,7 +64,12 @@ class Writer(ABC):
 
     @staticmethod
     @abstractmethod
-    def tile(nest: Nest, target: Target) -> Tiling: ...
+    def tile(nest: Nest, target: Target, choice: Choice) -> Tiling: ...
+
+    @staticmethod
+    @abstractmethod
+    def options(nest: Nest, target: Target) -> Options:
+        """What the tuner may choose for `tile`. No choice changes an elementwise result."""
 
     @abstractmethod
     def launch_shape(self) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from clarray._runtime import descriptors, drivers, host_memory
+from clarray._runtime import descriptors, drivers, host_memory, tuning_file
 from clarray._runtime.queue import Queue
 from clarray._runtime.settings import Settings
 from clarray._runtime.storage import Storage
@@ -55,6 +55,7 @@ class Device:
         size = settings.min_kernel_size
         self.min_kernel_size = DEFAULT_MIN_KERNEL_SIZE if size is None else size
         self.target = _target_of(cl_device, self.kind == "gpu" or settings.as_gpu)
+        self.target = self.target._replace(tuning=tuning_file.load(self))
         self.lock = threading.RLock()
         self.tape: Any = None
         """The engine's record of work not yet run."""
