@@ -1,0 +1,1 @@
+"""clarray's benchmark. `python -m benchmarks --help` says how to run it."""

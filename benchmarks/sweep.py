@@ -1,0 +1,140 @@
+"""Single operations, through each way in, against the peer and the device's bandwidth."""
+
+import operator
+import time
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+import clarray
+from benchmarks import inputs
+from benchmarks.cases import CASES, Case
+from benchmarks.figures import Figure, Setup, count, duration
+from benchmarks.libraries import (
+    SLOW_SECONDS,
+    TITLES,
+    Library,
+    Reference,
+    compiled,
+    library,
+    work_done,
+)
+from benchmarks.overheads import MOST_MICROSECONDS_OVER
+
+# Small arrays are judged by what is added to NumPy's time, and large ones by speed.
+SMALL, LARGE = 1000, 4_000_000
+CALLS_WHEN_SMALL = 50
+
+
+class NoMethodError(Exception):
+    pass
+
+
+class Methods:
+    """Stands in for `xp`, and turns `xp.f(a, ...)` into a method call or an operator."""
+
+    add, multiply, divide = operator.add, operator.mul, operator.truediv
+    floor_divide, remainder, power = operator.floordiv, operator.mod, operator.pow
+    less, bitwise_and, absolute, matmul = operator.lt, operator.and_, operator.abs, operator.matmul
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name == "sort" or not hasattr(np.ndarray, name):  # The method sorts in place.
+            raise NoMethodError(name)
+        return lambda a, *args, **kwargs: getattr(a, name)(*args, **kwargs)
+
+
+def names(setup: Setup) -> list[str]:
+    return list(CASES)
+
+
+def arguments_of(case: Case, owner: Library, n: int) -> list[Any]:
+    arguments = [inputs.make(owner, words, n, i % 2) for i, words in enumerate(case.inputs)]
+    if case.writes:  # The inputs are shared with other cases.
+        arguments[0] = inputs.make(owner, case.inputs[0], n, 0, is_private=True)
+    return arguments
+
+
+def measure(name: str, setup: Setup) -> Iterator[Figure]:
+    case, n = CASES[name], setup.elements
+    ours, peer = library("clarray"), library("numpy" if n <= SMALL else setup.peer)
+    calls = CALLS_WHEN_SMALL if n <= SMALL else 1
+    peer_function, peer_arguments = case.function(is_peer=True), arguments_of(case, peer, n)
+    reference = Reference(peer, peer_function, peer_arguments)
+    peer_work = partial(peer_function, peer.xp, *peer_arguments)
+    peer_took = 0 if setup.is_rehearsal else peer.seconds(peer_work, calls)
+
+    table = f"Operations on {count(n)} elements"
+    for way in setup.ways:
+        arguments = arguments_of(case, ours, n)
+        work = _through(way, case, arguments)
+        if work is None:
+            continue
+        try:
+            start = time.perf_counter()
+            result, note = work_done(work)
+            took = time.perf_counter() - start
+        except NoMethodError:
+            continue
+        fault = reference.fault(ours.samples(result), values_too=case.feature != "random")
+        nbytes = _bytes_moved(case, arguments, result)
+        del result
+        if setup.is_rehearsal:
+            continue
+        if took < SLOW_SECONDS or "fallbacks" not in note:  # A slow fallback has nothing to warm.
+            took = ours.seconds(work, calls)
+        title = name if way == "clarray" else f"{name} via {way}"
+        detail = f"{duration(took)}, {TITLES[peer.name]} {duration(peer_took)}; {note}"
+        if n <= SMALL:
+            most = None if way == "compiled" else MOST_MICROSECONDS_OVER
+            yield Figure(table, title, (took - peer_took) * 1e6, "us", None, most, detail, fault)
+        else:
+            least = _least_speed(case, setup)
+            yield Figure(table, title, peer_took / took, "x", least, None, detail, fault)
+        if way == setup.ways[0] and case.bandwidth and setup.is_gpu and n >= LARGE:
+            share, rate = _copy_seconds(nbytes // 2) / took, f"{nbytes / took / 1e9:.0f} GB/s"
+            title = f"Share of a device copy's bandwidth, {count(n)}"
+            yield Figure(title, name, 100 * share, "%", 100 * case.bandwidth, detail=rate)
+        if took > SLOW_SECONDS:  # The way in makes no difference that could be seen.
+            break
+
+
+def _through(way: str, case: Case, arguments: list[Any]) -> Callable[[], Any] | None:
+    """The case as a call through that way in, or None if it has no such form."""
+    function = case.function()
+    if way == "clarray":
+        return partial(function, clarray, *arguments)
+    if way == "compiled":
+        replay = None if case.feature == "random" else compiled(function, arguments)
+        return replay and partial(replay, *arguments)
+    if "xp." not in case.code or "a.size" in case.code:  # Nothing for NumPy to dispatch on.
+        return None
+    return partial(function, np if way == "numpy" else Methods(), *arguments)
+
+
+def _least_speed(case: Case, setup: Setup) -> float | None:
+    if setup.elements < LARGE:
+        return None
+    if setup.is_gpu and case.feature in ("matmul", "sort", "fft"):
+        return 0.6 if (case.code, case.inputs) == ("xp.sort(a)", ("f4",)) else None
+    return 0.8
+
+
+def _bytes_moved(case: Case, arguments: list[Any], result: Any) -> int:
+    """The least traffic: each input read once, and the result written once."""
+    read = arguments[1:] if case.code.startswith("a[...] =") else arguments
+    return sum(getattr(array, "nbytes", 0) for array in (*read, result))
+
+
+@cache
+def _copy_seconds(nbytes: int) -> float:
+    """The wall time of the driver's own copy."""
+    import pyopencl as cl
+
+    context = clarray.default_device().queue.context
+    queue = cl.CommandQueue(context)
+    source, target = (cl.Buffer(context, cl.mem_flags.READ_WRITE, nbytes) for _ in range(2))
+    for buffer in (source, target):
+        cl.enqueue_fill_buffer(queue, buffer, np.uint8(1), 0, nbytes).wait()
+    return library("numpy").seconds(lambda: cl.enqueue_copy(queue, target, source).wait())
