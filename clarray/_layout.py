@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -16,9 +17,12 @@ from clarray._dtypes import DType, NDArray, real_part
 Shape: TypeAlias = tuple[int, ...]
 
 # The address at which stand-in arrays pretend their storage begins. Nothing is read there.
-_ORIGIN = 1 << 12
+ORIGIN = 1 << 12
 # Deciding overlap exactly is NP-hard; past this much search NumPy answers "maybe".
 _OVERLAP_EFFORT = 1000
+# In NumPy's ABI the data pointer follows the object's header. Its Python API takes 8 times as long.
+_DATA_POINTER = object.__basicsize__
+_pointer_at = ctypes.c_size_t.from_address
 
 
 class Layout(NamedTuple):
@@ -82,6 +86,9 @@ class Layout(NamedTuple):
         axes = zip(self.shape, self.strides, packed.strides)
         return 0 in self.shape or all(extent == 1 or own == due for extent, own, due in axes)
 
+    def moved(self, distance: int) -> Layout:
+        return Layout(self.dtype, self.shape, self.strides, self.offset + distance)
+
     def broadcast_to(self, shape: Shape) -> Layout:
         """Stretch to a shape that is known to be compatible."""
         own = [0 if extent == 1 else stride for extent, stride in zip(self.shape, self.strides)]
@@ -97,17 +104,47 @@ class Layout(NamedTuple):
 
     def viewed(self, make_view: Callable[[NDArray], NDArray]) -> Layout:
         """The layout of the view that a NumPy function makes, with NumPy's errors."""
-        return self.of_stand_in(make_view(stand_in(self)))
-
-    def of_stand_in(self, view: NDArray) -> Layout:
-        """The layout of a view of this layout's stand-in."""
-        return Layout(self.dtype, view.shape, view.strides, address(view) - _ORIGIN)
+        view = make_view(stand_in(self))
+        return Layout(self.dtype, view.shape, view.strides, address(view) - ORIGIN)
 
     def over(self, memory: NDArray, start: int = 0) -> NDArray:
         """This view of `memory`, which holds the storage's bytes from `start` on."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         return np.ndarray(self.shape, self.dtype, memory, self.offset - start, self.strides)
+
+
+class Form:
+    """A layout apart from where it starts. There is one for each, so caches hash its identity."""
+
+    def __init__(self, dtype: DType, shape: Shape, strides: Shape, skew: int) -> None:
+        self.dtype, self.shape, self.strides = dtype, shape, strides
+        self.size = prod(shape)
+        self.unit = real_part(dtype).itemsize
+        self.skew = skew
+        """How far past a multiple of `unit` it starts, which is 0 for any that kernels can read."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.dtype, self.shape, self.strides, self.skew)
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return self.layout.span
+
+    @cached_property
+    def stand_in(self) -> NDArray:
+        return stand_in(self.layout)
+
+
+form_of = lru_cache(maxsize=1 << 14)(Form)
+
+
+def formed(layout: Layout) -> tuple[Form, int]:
+    """A layout's form, and how far that is moved."""
+    dtype, shape, strides, offset = layout
+    skew = offset and offset % real_part(dtype).itemsize
+    return form_of(dtype, shape, strides, skew), offset - skew
 
 
 def checked_shape(shape: Any) -> Shape:
@@ -124,8 +161,7 @@ def checked_shape(shape: Any) -> Shape:
 
 
 def address(array: NDArray) -> int:
-    start: int = array.__array_interface__["data"][0]
-    return start
+    return _pointer_at(id(array) + _DATA_POINTER).value
 
 
 def bytes_at(start: int, count: int, owner: object, is_writable: bool = True) -> NDArray:
@@ -156,7 +192,7 @@ def stand_in(layout: Layout, itemsize: int = 0) -> NDArray:
         "typestr": f"|V{itemsize}",
         "shape": layout.shape,
         "strides": layout.strides,
-        "data": (_ORIGIN + layout.offset, False),
+        "data": (ORIGIN + layout.offset, False),
     }
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 

@@ -4,33 +4,40 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from types import GenericAlias
 from typing import Any, Self
 
 import numpy as np
 
-from clarray._core import elementwise, fallback, host, views
+from clarray._core import elementwise, fallback, host, small, views
 from clarray._core.attributes import Flags, Flat
 from clarray._core.conversions import Conversions
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle
+from clarray._core.indexing import Indexing
 from clarray._core.memory import Memory
 from clarray._core.operators import Operators
-from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
+from clarray._core.shell import ROUTINES, Shell
 from clarray._core.ufunc_calls import checked_order
-from clarray._dtypes import DType, NDArray, checked, is_supported
+from clarray._dtypes import DType, NDArray, checked
 from clarray._layout import Shape, common_order, order_like
 from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
+# On small arrays these methods are quicker in NumPy than its functions of the same name.
+_DIRECT_IF_SMALL = {"all", "any", "argmax", "argmin", "cumsum", "dot", "max", "min", "prod", "sum"}
+
 
 def _routine(function: Callable[..., Any]) -> Callable[..., Any]:
     """The method that is NumPy's function of the same name."""
+    own = getattr(np.ndarray, function.__name__) if function.__name__ in _DIRECT_IF_SMALL else None
 
-    def method(self: ClArray, *args: Any, **kwargs: Any) -> Any:
-        return ROUTINES[function](self, *args, **kwargs)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if own and (result := small.call(own, args, kwargs)) is not None:
+            return result
+        return ROUTINES[function](*args, **kwargs)
 
     method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
     return method
@@ -49,7 +56,7 @@ def _through_numpy(name: str) -> Callable[..., Any]:
     return method
 
 
-class ClArray(Operators, Conversions, Memory):
+class ClArray(Operators, Indexing, Conversions, Memory):
     """A NumPy-compatible array on an OpenCL device. Make one with `clarray.asarray`."""
 
     __slots__ = ()
@@ -63,7 +70,7 @@ class ClArray(Operators, Conversions, Memory):
 
     def _view(self, handle: Handle) -> Self:
         """Wrap a sub-tensor of this array, or of a copy that had to be made of it."""
-        if handle.parent is not self.handle.root:
+        if handle.parent is not (self.handle.parent or self.handle):
             return self._wrap(handle, self._wrap(handle.root))
         if self.is_scalar:  # A scalar never changes, so nothing may write through to it.
             return self._wrap(elementwise.copy(handle), is_scalar=not handle.shape)
@@ -76,7 +83,8 @@ class ClArray(Operators, Conversions, Memory):
 
     @property
     def shape(self) -> Shape:
-        return self.handle.shape
+        handle = self.handle
+        return (handle.form or handle.host).shape  # type: ignore[union-attr]
 
     @shape.setter
     def shape(self, shape: Any) -> None:
@@ -168,75 +176,6 @@ class ClArray(Operators, Conversions, Memory):
         if write is not None:
             self.flags.writeable = write
 
-    # Indexing
-
-    def __getitem__(self, key: Any) -> Self:
-        items = views.basic_index(key)
-        if items is None:
-            picked: Self = ROUTINES[operator.getitem](self, key)
-            return picked
-        handle = self.handle
-        if handle.host is None:
-            view, is_element = views.indexed(handle, items)
-        else:  # Loops over small arrays are common, so go straight to NumPy.
-            part = handle.host[items]
-            if type(part) is not np.ndarray:
-                counters.host_ops += 1
-                return self._wrap(Handle(handle.device, np.asarray(part)), None, True)
-            view, is_element = handle.host_view(part), False
-        if is_element or self.is_scalar:
-            return self._wrap(elementwise.copy(view), is_scalar=is_element)
-        return self._wrap(view, self if self.base is None else self.base)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self.is_scalar:
-            # SciPy and Dask mask a 0-d result, as the Array API standard lets them.
-            if not (isinstance(key, ClArray) and key.dtype == bool and not key.shape):
-                raise TypeError("a scalar does not support item assignment")
-            masked = self[...]
-            masked[key] = value
-            self.handle = masked.handle
-            return
-        items = views.basic_index(key)
-        if items is None:
-            ROUTINES[operator.setitem](self, key, value)
-            return
-        handle = self.handle
-        if handle.host is not None and handle.writeable:
-            if type(value) is ClArray and value.is_scalar and value.device is handle.device:
-                value = value if value.handle.host is None else value.handle.host[()]
-            if type(value) in SCALAR_TYPES:
-                counters.host_ops += 1
-                handle.host[items] = value
-                return
-        target, is_element = views.indexed(handle, items)
-        is_host_array = isinstance(value, np.ndarray) and is_supported(value.dtype)
-        if not (is_host_array or isinstance(value, ClArray)):
-            converted = np.empty(np.shape(value), self.dtype)
-            converted[...] = value  # With NumPy's errors for numbers that don't fit.
-            value = converted
-        source = handle_of(value if isinstance(value, Shell) else np.asarray(value), self.device)
-        if is_element and source.shape:
-            raise ValueError("setting an array element with a sequence")
-        warn_if_imaginary_is_lost(source.dtype, target.dtype)
-        elementwise.assign(target, source)
-
-    def __delitem__(self, key: Any) -> None:
-        raise ValueError("cannot delete array elements")
-
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("len() of unsized object")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Self]:
-        if not self.shape:
-            raise TypeError("iteration over a 0-d array")
-        return map(self.__getitem__, range(len(self)))
-
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
     # Views
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Self:
@@ -295,12 +234,12 @@ class ClArray(Operators, Conversions, Memory):
         return self._copied(self.dtype, checked_order(order, "C"))
 
     def _copied(self, dtype: DType, order: Any) -> Self:
-        small = self._small()
-        if small is None:
+        at_hand = self._small()
+        if at_hand is None:
             handle = elementwise.copy(self.handle, dtype, order)
         else:
             counters.host_ops += 1
-            handle = Handle(self.device, small.astype(dtype, order))
+            handle = Handle(self.device, at_hand.astype(dtype, order))
         return self._wrap(handle, is_scalar=self.is_scalar)
 
     def astype(
@@ -388,8 +327,10 @@ class ClArray(Operators, Conversions, Memory):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if not all(issubclass(each, ClArray | np.ndarray) for each in types):
+        if len(types) > 1 and not all(issubclass(each, Shell | np.ndarray) for each in types):
             return NotImplemented
+        if args and args[0] is self and function in ROUTINES:
+            return ROUTINES[function](*args, **kwargs)
         with self.device:  # For `like=`.
             if function in ROUTINES:
                 return ROUTINES[function](*args, **kwargs)

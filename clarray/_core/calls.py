@@ -10,7 +10,7 @@ from clarray._core import elementwise
 from clarray._core.handle import Handle
 from clarray._engine.step import Callee, Step
 from clarray._engine.tape import tape_of
-from clarray._layout import Layout, dense
+from clarray._layout import Form, Layout, dense
 
 
 def call(callee: Callee, inputs: Sequence[Handle], layout: Layout) -> Handle:
@@ -19,7 +19,7 @@ def call(callee: Callee, inputs: Sequence[Handle], layout: Layout) -> Handle:
     Inputs are on the device, as `on_device` and `in_c_order` give them. A callee should come from a
     cache, since plans are found again by its identity.
     """
-    result = Handle.unwritten(inputs[0].device, layout, layout.nbytes)
+    result = Handle.unwritten(inputs[0].device, layout)
     _record(callee, inputs, result, False)
     return result
 
@@ -44,15 +44,15 @@ def in_c_order(handle: Handle) -> Handle:
 
 def _dense_copy(handle: Handle) -> Handle:
     layout = dense(handle.dtype, handle.shape)
-    return elementwise.assign(Handle.unwritten(handle.device, layout, layout.nbytes), handle)
+    return elementwise.assign(Handle.unwritten(handle.device, layout), handle)
 
 
 def _record(callee: Callee, inputs: Sequence[Handle], out: Handle, is_update: bool) -> None:
-    step = _step(callee, tuple([handle.layout for handle in inputs]), out.layout, is_update)
-    assert out.storage is not None
-    tape_of(out.device).record(step, out.storage, [handle.storage for handle in inputs])
+    step = _step(callee, is_update, *[handle.form for handle in (*inputs, out)])
+    tape_of(out.device).record(step, out, inputs)
 
 
 @lru_cache(maxsize=1024)
-def _step(callee: Callee, inputs: tuple[Layout, ...], out: Layout, is_update: bool) -> Step:
+def _step(callee: Callee, is_update: bool, *forms: Form) -> Step:
+    inputs, out = tuple(form.layout for form in forms[:-1]), forms[-1].layout
     return Step(ops.CALL, out.shape, inputs, (), out.dtype, out, callee=callee, is_update=is_update)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,8 +15,18 @@ from clarray._core.functions import COPY, WHERE, Function, ops_of
 from clarray._core.handle import Handle
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
-from clarray._engine.tape import tape_of
-from clarray._layout import Layout, Shape, common_order, dense, layout_of, named_order, order_like
+from clarray._engine.tape import View, tape_of
+from clarray._layout import (
+    Form,
+    Layout,
+    Shape,
+    common_order,
+    dense,
+    formed,
+    layout_of,
+    named_order,
+    order_like,
+)
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, default_device
 
@@ -36,50 +46,129 @@ class Options(NamedTuple):
         return {name: v for name, v, usual in zip(self._fields, self, _USUAL) if v != usual}
 
 
-_USUAL = Options()
+_USUAL, _UNSAFE = Options(), Options(casting="unsafe")
 
 
-class _OnHost(NamedTuple):
+class OnHost(NamedTuple):
     """Describes an operand in host memory."""
 
     layout: Layout
 
 
+Description: TypeAlias = Form | OnHost
+
+
 class _Recipe(NamedTuple):
-    """All that follows from the function and the operands' layouts, worked out once."""
+    """All that follows from the function and the operands' forms, worked out once."""
 
     size: int
-    steps: tuple[tuple[Step, int], ...]
-    """For each output, the step and the size in bytes. Empty if no kernel can do it."""
+    steps: tuple[tuple[Step, Form, int], ...]
+    """For each output, the step, the form and the size in bytes. Empty if no kernel can do it."""
     loop: tuple[DType, ...]
 
 
 def apply(function: np.ufunc, operands: Sequence[Any], out: Handle | None = None) -> Handle:
-    """`call` for one result, with a short cut for small arrays, where its overhead would show."""
-    arrays = []
-    first = None
-    for operand in operands:
-        if type(operand) is Handle:
-            array = operand.host
-            if array is None:
-                break
-            if first is None:
-                first, shape = operand, array.shape
-                if array.size >= operand.device.min_kernel_size:
-                    break
-            elif operand.device is not first.device or (array.shape != shape and array.ndim):
-                break
-            operand = array
-        arrays.append(operand)
-    else:
-        if first is not None and (out is None or (out is first and out.writeable)):
-            counters.host_ops += 1
-            if out is not None:
-                function(*arrays, out.host)
-                return out
-            result = function(*arrays)
-            return Handle(first.device, result if shape else np.asarray(result))
+    """`call` for one or two operands and one result, by short cuts: its overhead would show."""
+    left, right = operands[0], operands[-1]
+    first = left if type(left) is Handle else right
+    if type(first) is Handle and (out is None or (out is first and out.writeable)):
+        form = first.form
+        if form is None or first.storage.near is not None:  # type: ignore[union-attr]
+            if out is None or form is None:
+                result = _at_once(function, operands, first, out)
+            else:
+                with first.device.lock:
+                    result = _at_once(function, operands, first, out)
+        else:
+            result = _recorded(function, operands, first, out)
+        if result is not None:
+            return result
     return call(function, operands, out)[0]
+
+
+def _at_once(
+    function: np.ufunc, operands: Sequence[Any], first: Handle, out: Handle | None
+) -> Handle | None:
+    """The result from NumPy, if the work is small and all its operands are at hand."""
+    device, array = first.device, first.host
+    if array is None and (array := first.at_hand(out is not None)) is None:
+        return None
+    limit = device.min_kernel_size
+    if array.size >= limit:
+        return None
+    other = operands[-1]
+    if other is first:
+        arrays = (
+            (array,)
+            if len(operands) == 1
+            else (array if operands[0] is first else operands[0], array)
+        )
+    elif type(other) is Handle:
+        second = other.host
+        if other.device is not device or (second is None and (second := other.at_hand()) is None):
+            return None
+        if array.size * second.size >= limit and _size_of(array.shape, second.shape) >= limit:
+            return None
+        arrays = array, second
+    else:
+        arrays = array, other
+    counters.host_ops += 1
+    if out is not None:
+        function(*arrays, array)
+        return out
+    result = function(*arrays)
+    return Handle(device, result if type(result) is np.ndarray else np.asarray(result))
+
+
+@lru_cache(maxsize=1024)
+def _size_of(shape: Shape, other: Shape) -> int:
+    return prod(np.broadcast_shapes(shape, other))
+
+
+def _recorded(
+    function: np.ufunc, operands: Sequence[Any], first: Handle, out: Handle | None
+) -> Handle | None:
+    """The result from the tape, if the work is large and all its arrays are on the device."""
+    device, other = first.device, operands[0] if operands[0] is not first else operands[-1]
+    if type(other) is not Handle:
+        about = type(other)
+    elif other.device is not device or (about := other.form) is None:  # type: ignore[assignment]
+        return None
+    is_first = operands[0] is first
+    found = _usual_step(
+        function, first.form, about, is_first, out is None, device.target.has_float64
+    )
+    if found is None or (out is not None and device.has_outside_memory):
+        return None
+    step, form, nbytes, number_type = found
+    if step.size < device.min_kernel_size:
+        return None
+    if number_type is not None:
+        try:
+            operands = (first, number_type(other)) if is_first else (number_type(other), first)
+        except OverflowError:
+            return None
+    if out is None:
+        out = Handle.of_form(device, form, nbytes)
+    (device.tape or tape_of(device)).record(step, out, operands)
+    return out
+
+
+@lru_cache(maxsize=8192)
+def _usual_step(
+    function: np.ufunc,
+    form: Form,
+    other: Form | type,
+    is_first: bool,
+    is_new: bool,
+    has_float64: bool,
+) -> tuple[Step, Form, int, type | None] | None:
+    """As in a recipe, and the type that the other operand takes if it is a number."""
+    described = ((form, other) if is_first else (other, form))[: function.nin]
+    recipe = _prepare(function, described, None if is_new else form, _USUAL, None, has_float64)
+    if function is np.power or not recipe.steps or not recipe.size:
+        return None
+    return *recipe.steps[0], recipe.loop[is_first].type if isinstance(other, type) else None
 
 
 def call(
@@ -90,19 +179,14 @@ def call(
 ) -> tuple[Handle, ...]:
     """Apply a function to handles, Python numbers and NumPy scalars."""
     device = device_of(operands, out)
-    described: Any = tuple(
-        [
-            (x.device_layout or _OnHost(layout_of(x.host))) if type(x) is Handle else type(x)  # type: ignore[arg-type]
-            for x in operands
-        ]
+    if out is not None and not out.writeable:
+        raise ValueError("output array is read-only")
+    into = out and describe(out)
+    described = tuple(
+        [x.form or describe(x) if type(x) is Handle else x.__class__ for x in operands]
     )
-    out_layout = None
-    if out is not None:
-        if not out.writeable:
-            raise ValueError("output array is read-only")
-        out_layout = out.device_layout or layout_of(out.host)  # type: ignore[arg-type]
     variant = _power_variant(operands[1]) if function is np.power else None
-    recipe = _prepare(function, described, out_layout, options, variant, device.target.has_float64)
+    recipe = _prepare(function, described, into, options, variant, device.target.has_float64)
     if not recipe.steps or host.prefers_host(device, recipe.size, operands, out):
         return host.run(device, function, operands, out, **options.keywords())
 
@@ -112,16 +196,16 @@ def call(
             apart = [copy(x) if is_alias else x for x, is_alias in zip(operands, aliased)]
             return call(function, apart, out, options)
     try:
-        sources = [_source(x, dtype) for x, dtype in zip(operands, recipe.loop)]
+        sources = list(map(_source, operands, recipe.loop))
     except OverflowError:
         return _with_huge_integer(function, operands, out, options, recipe)
     if function is np.power and recipe.loop[1].kind == "i":
         _refuse_negative_exponent(operands[1])
     tape = tape_of(device)
     results = []
-    for step, nbytes in recipe.steps:
-        result = out or Handle.unwritten(device, step.out, nbytes)
-        tape.record(step, result.storage, sources[: len(step.inputs)])  # type: ignore[arg-type]
+    for step, form, nbytes in recipe.steps:
+        result = out or Handle.of_form(device, form, nbytes)
+        tape.record(step, result, sources[: len(step.inputs)])
         results.append(result)
     return tuple(results)
 
@@ -167,12 +251,13 @@ def assign(target: Handle, value: Any) -> Handle:
     if not target.writeable:
         raise ValueError("assignment destination is read-only")
     if type(value) is Handle:
-        if value.storage is target.storage is not None and value.layout == target.layout:
+        is_alike = value.form is target.form and value.start == target.start
+        if is_alike and value.storage is target.storage is not None:
             return target  # What `x[a] += b` does last.
         extra = len(value.shape) - len(target.shape)
         if extra > 0 and value.shape[:extra] == (1,) * extra:
             value = value.viewed(lambda a: a[(0,) * extra + (...,)])
-    return call(COPY, (value,), target, Options(casting="unsafe"))[0]
+    return call(COPY, (value,), target, _UNSAFE)[0]
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Handle:
@@ -192,18 +277,23 @@ def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:
     return device or default_device()
 
 
-def kernel_layout(layout: Layout, is_on_host: bool) -> Layout:
+def describe(handle: Handle) -> Description:
+    """What a step for this operand depends on."""
+    if handle.form is None:
+        host.join_trace(handle)
+    return handle.form or OnHost(layout_of(handle.host))  # type: ignore[arg-type]
+
+
+def kernel_layout(operand: Description) -> Layout:
     """Where a kernel finds an operand: a host array's snapshot has a layout of its own."""
-    return layout.packed() if is_on_host else layout
+    return operand.layout.packed() if isinstance(operand, OnHost) else operand.layout
 
 
 def kernel_source(handle: Handle) -> Any:
-    """What the tape records for an array: its storage, or a host array as it is now."""
+    """What the tape records for an array: itself, or a host array as it is now."""
     if handle.host is None:
-        return handle.storage
-    if handle.host.size == 1:
-        return handle.host.ravel()[0]
-    return host.snapshot(handle.device, handle.host)
+        return handle
+    return handle.host.ravel()[0] if handle.host.size == 1 else View(host.snapshot(handle))
 
 
 def has_kernel(step: Step, has_float64: bool) -> bool:
@@ -219,7 +309,7 @@ def has_kernel(step: Step, has_float64: bool) -> bool:
 
 def _source(operand: Any, dtype: DType) -> Any:
     if type(operand) is Handle:
-        return operand.storage or kernel_source(operand)
+        return operand if operand.host is None else kernel_source(operand)
     return dtype.type(operand)
 
 
@@ -235,13 +325,14 @@ def _resolve(function: Function, dtypes: tuple[Any, ...], options: Options) -> t
 @lru_cache(maxsize=8192)
 def _prepare(
     function: Function,
-    described: tuple[Layout | _OnHost | type, ...],
-    out: Layout | None,
+    described: tuple[Description | type, ...],
+    into: Description | None,
     options: Options,
     variant: np.ufunc | None,
     has_float64: bool,
 ) -> _Recipe:
-    layouts = [x.layout if isinstance(x, _OnHost) else x for x in described]
+    layouts = [x if isinstance(x, type) else x.layout for x in described]
+    out = into and into.layout
     arrays = [x for x in layouts if isinstance(x, Layout)]
     dtypes = [x.dtype if isinstance(x, Layout) else _dtype_of(x) for x in layouts]
     loop = _resolve(function, (*dtypes, *[out and out.dtype] * function.nout), options)
@@ -250,10 +341,10 @@ def _prepare(
         _check_output_shape(out.shape, shape)
 
     inputs = [
-        kernel_layout(layout, isinstance(about, _OnHost)).broadcast_to(shape)
-        if isinstance(layout, Layout)
-        else Layout(dtype, shape, (0,) * len(shape))
-        for layout, about, dtype in zip(layouts, described, loop)
+        Layout(dtype, shape, (0,) * len(shape))
+        if isinstance(about, type)
+        else kernel_layout(about).broadcast_to(shape)
+        for about, dtype in zip(described, loop)
     ]
     chosen = ops_of(function)
     if variant in (np.square, np.positive) or (variant and loop[0].kind == "f"):
@@ -267,7 +358,7 @@ def _prepare(
     ]
     if not all(has_kernel(step, has_float64) for step in steps):
         steps = []
-    return _Recipe(prod(shape), tuple((step, step.out.nbytes) for step in steps), loop)
+    return _Recipe(prod(shape), tuple((s, formed(s.out)[0], s.out.nbytes) for s in steps), loop)
 
 
 def _result_order(function: Function, arrays: list[Layout], shape: Shape, order: str) -> Shape:
@@ -311,5 +402,5 @@ def _with_huge_integer(
     device = device_of(operands, out)
     if ops_of(function)[0] not in ops.COMPARISONS:
         return host.run(device, function, operands, out, **options.keywords())
-    step, nbytes = recipe.steps[0]
-    return (assign(out or Handle.unwritten(device, step.out, nbytes), answer.ravel()[0]),)
+    _, form, nbytes = recipe.steps[0]
+    return (assign(out or Handle.of_form(device, form, nbytes), answer.ravel()[0]),)

@@ -42,7 +42,9 @@ def mapped(handle: Handle) -> Iterator[NDArray]:
             at_end.callback(handle.expose().conceal)
         elif handle.writeable and handle.storage is not None:
             # A handle of its own stays with this memory if the tensor is rebound meanwhile.
-            target = Handle(handle.device, None, handle.storage, handle.layout, handle.root)
+            target = Handle(
+                handle.device, None, handle.storage, handle.form, handle.start, handle.root
+            )
             at_end.callback(_write_changes, target, array, array.copy("K"))
         elif handle.writeable:
             at_end.callback(_write_changes_if_moved, handle, array, array.copy("K"))

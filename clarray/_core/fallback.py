@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from clarray._core import elementwise, host
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.nested import leaves, map_leaves
-from clarray._core.shell import Shell
+from clarray._core.shell import Shell, device_among
 from clarray._dtypes import NDArray, is_supported
+from clarray._runtime.callers import user_line
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
@@ -48,7 +49,9 @@ def run(
             kwargs,
             may_write_any=True,
         )
-    return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
+    device = device_among(leaves((args, kwargs))) if is_by_choice else None
+    with host.guard(device) if device else nullcontext():
+        return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
 
 
 class _Call:
@@ -75,7 +78,7 @@ class _Call:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
         mutable = [array.handle for array in self.arrays if not array.is_scalar]
-        self.mirror = host.Mirror([array.handle for array in self.arrays], mutable)
+        self.mirror = host.Mirror([array.handle for array in self.arrays], mutable, is_by_choice)
         self.returned_as: dict[int, Any] = {id(out): out for out in leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""
 
@@ -135,9 +138,4 @@ class _Call:
             message = (
                 f"{self.name} runs in NumPy, so {fetched:,} bytes were fetched from the device"
             )
-            warnings.warn(message, FallbackWarning, stacklevel=_frames_to_user())
-
-
-def _frames_to_user() -> int:
-    modules = [frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0)]
-    return next((n for n, name in enumerate(modules) if not name.startswith("clarray.")), 1)
+            warnings.warn(message, FallbackWarning, stacklevel=user_line().depth)

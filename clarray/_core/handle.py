@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clarray._dtypes import DType, NDArray
-from clarray._engine.tape import tape_of
-from clarray._layout import Layout, Shape, address, layout_of, stand_in
+from clarray._engine.tape import View, tape_of
+from clarray._layout import ORIGIN, Form, Layout, Shape, address, form_of, formed, layout_of
 from clarray._runtime.device import Device
 from clarray._runtime.storage import UNUSED, Storage, nobody
 
@@ -18,69 +18,80 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
 
-class Handle:
+BORROWED: dict[Layout, tuple[bytes, Storage]] = {}
+
+
+class Handle(View):
     """A view of a buffer: `buffer`, `offset`, `shape`, `strides` (in bytes) and `dtype`.
 
     A sub-tensor shares the buffer of its `parent`. A small tensor is just the ndarray `host`, with
-    no storage, until something asks for its buffer.
+    no storage and no form, until something asks for its buffer.
     """
 
     __slots__ = (
         "__weakref__",
         "_views",
         "device",
-        "device_layout",
+        "form",
         "host",
         "parent",
-        "storage",
+        "snapshots",
         "writeable",
     )
+    storage: Storage | None
+    snapshots: dict[Layout, tuple[bytes, Storage]] | None
+    """The device's copies of parts of a small tensor, with the bytes that each was made from.
+    A handle that only borrows a user's ndarray keeps none, and has BORROWED here."""
 
     def __init__(
         self,
         device: Device,
         host: NDArray | None,
         storage: Storage | None = None,
-        layout: Layout | None = None,
+        form: Form | None = None,
+        start: int = 0,
         parent: Handle | None = None,
         writeable: bool = True,
     ) -> None:
         self.device = device
         self.host = host
         self.storage = storage
-        self.device_layout = layout
+        self.form = form
+        self.start = start
         self.parent = parent
         self.writeable = writeable
+        self.snapshots = None
         self._views: list[weakref.ref[Handle]] | None = None
 
     @classmethod
-    def unwritten(cls, device: Device, layout: Layout, nbytes: int) -> Handle:
-        """A tensor on the device that has no memory yet."""
+    def unwritten(cls, device: Device, layout: Layout, _: int = 0) -> Handle:
+        """A tensor on the device, with this dense layout, that has no memory yet."""
+        return cls.of_form(device, formed(layout)[0], layout.nbytes)
+
+    @staticmethod
+    def of_form(device: Device, form: Form, nbytes: int) -> Handle:
         storage = Storage(device, nbytes)
-        handle = cls(device, None, storage, layout)
+        handle = Handle(device, None, storage, form)
         storage.owner = weakref.ref(handle)
         return handle
 
-    @property
-    def geometry(self) -> Layout | NDArray:
-        """Whichever of the two it has; both tell shape, strides, dtype and size."""
-        return self.device_layout or self.host  # type: ignore[return-value]
+    # A form and an ndarray both tell these.
 
     @property
     def shape(self) -> Shape:
-        return self.geometry.shape
+        return (self.form or self.host).shape  # type: ignore[union-attr]
 
     @property
     def strides(self) -> Shape:
-        return self.geometry.strides
+        return (self.form or self.host).strides  # type: ignore[union-attr]
 
     @property
     def dtype(self) -> DType:
-        return self.geometry.dtype
+        return (self.form or self.host).dtype  # type: ignore[union-attr]
 
     @property
     def size(self) -> int:
-        return self.geometry.size
+        return (self.form or self.host).size  # type: ignore[union-attr]
 
     @property
     def root(self) -> Handle:
@@ -88,11 +99,10 @@ class Handle:
 
     @property
     def layout(self) -> Layout:
-        if self.host is None:
-            assert self.device_layout is not None
-            return self.device_layout
+        if self.form is not None:
+            return self.form.layout.moved(self.start) if self.start else self.form.layout
         root = self.root.host
-        assert root is not None
+        assert root is not None and self.host is not None
         return layout_of(self.host, address(root) + layout_of(root).span[0])
 
     @property
@@ -129,29 +139,51 @@ class Handle:
             tape_of(self.device).flush()
         return storage
 
+    def at_hand(self, for_writing: bool = False) -> NDArray | None:
+        """An ndarray over it, if the host may use one at once. Writers hold the device's lock."""
+        form, storage = self.form, self.storage
+        if form is None or storage is None:
+            return self.host
+        shadow, memory, start = storage.shadow, storage.near, self.start
+        if memory is None or not form.size:
+            return None
+        if shadow and not shadow.has(start + form.span[0], start + form.span[1], for_writing):
+            return None
+        return np.ndarray(form.shape, form.dtype, memory, start + form.skew, form.strides)
+
     def aliases(self, other: Handle) -> bool:
         """Whether they lie in two storages that cover some of the same outside memory."""
         return bool(self.storage and other.storage and self.storage.aliases(other.storage))
 
     def viewed(self, make_view: Callable[[NDArray], NDArray]) -> Handle:
         """The sub-tensor that a NumPy function picks. It must look only at shape and strides."""
-        if self.host is not None:
-            return self.host_view(make_view(self.host))
-        layout = self.layout
-        view = make_view(stand_in(layout))
-        return self.device_view(layout.of_stand_in(view), view.flags.writeable)
+        if self.form is None:
+            return self.host_view(make_view(self.host))  # type: ignore[arg-type]
+        return self.view_like(make_view(self.form.stand_in))
+
+    def view_like(self, part: NDArray) -> Handle:
+        """The sub-tensor that `part` is of its form's stand-in."""
+        own: Form = self.form  # type: ignore[assignment]
+        root, offset = self.parent or self, self.start + address(part) - ORIGIN
+        skew = offset % own.unit
+        form = form_of(own.dtype, part.shape, part.strides, skew)
+        writeable = self.writeable and part.flags.writeable
+        view = Handle(self.device, None, self.storage, form, offset - skew, root, writeable)
+        return view if root._views is None else root._remember(view)
 
     def device_view(self, layout: Layout, writeable: bool = True) -> Handle:
+        return self.formed_view(*formed(layout), writeable and self.writeable)
+
+    def formed_view(self, form: Form, start: int, writeable: bool) -> Handle:
         root = self.parent or self
-        view = Handle(self.device, None, self.storage, layout, root, writeable and self.writeable)
+        view = Handle(self.device, None, self.storage, form, start, root, writeable)
         return view if root._views is None else root._remember(view)
 
     def host_view(self, array: NDArray) -> Handle:
-        root = self.parent or self
-        writeable = self.writeable and array.flags.writeable
-        return root.following_views()._remember(
-            Handle(self.device, array, None, None, root, writeable)
-        )
+        root, writeable = self.parent or self, self.writeable and array.flags.writeable
+        if root._views is None:
+            root._views = []
+        return root._remember(Handle(self.device, array, None, None, 0, root, writeable))
 
     # A tensor that is blank, imported or on the host may change its memory. Its views go with it.
 
@@ -192,7 +224,8 @@ class Handle:
             self.storage.owner = nobody
         storage.owner = weakref.ref(self)
         for handle, layout in layouts.items():
-            handle.device_layout, handle.storage, handle.host = layout, storage, None
+            handle.form, handle.start = formed(layout)
+            handle.storage, handle.host, handle.snapshots = storage, None, None
 
     def move_to_device(self) -> None:
         assert self.host is not None
@@ -200,6 +233,7 @@ class Handle:
         storage = Storage(self.device, stop - start)
         storage.staged = np.zeros(stop - start, np.uint8)
         self.layout.over(storage.staged)[...] = self.host
+        storage.serial = 0  # Its contents are older than any trace.
         self.rebind(storage, {handle: handle.layout for handle in (self, *self.live_views())})
 
     def move_to_host_if_blank(self) -> None:
@@ -209,7 +243,7 @@ class Handle:
             memory = np.empty(storage.nbytes, np.uint8)
             for handle in (self, *self.live_views()):
                 handle.host = handle.layout.over(memory)
-                handle.device_layout = handle.storage = None
+                handle.form, handle.storage, handle.start = None, None, 0
 
     def __repr__(self) -> str:
         return (

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from clarray._core.handle import Handle
+from clarray._core.handle import BORROWED, Handle
 from clarray._dtypes import NDArray, checked
 from clarray._engine.tape import tape_of
 from clarray._layout import Layout, address, dense, layout_of, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
+from clarray._runtime.shadow import PAGE
 from clarray._runtime.storage import UNUSED, Storage
 
 # Small steps that follow a pending result are recorded, so that a row's statistics stay in the
 # kernel that uses them. After this many in a row the program has plainly moved on to small work.
 _MAX_SMALL_STEPS = 32
+_MAX_SNAPSHOTS = 4
 
 REFUSALS = (IndexError, OverflowError, TypeError, ValueError)
 """What NumPy raises instead of writing."""
@@ -30,7 +34,7 @@ def upload(device: Device, array: NDArray, dtype: Any = None, order: str = "K") 
     if array.size < device.min_kernel_size:
         return Handle(device, np.array(array, dtype, order=order))  # type: ignore[call-overload]
     layout = dense(dtype, array.shape, order_like(layout_of(array), order))
-    handle = Handle.unwritten(device, layout, layout.nbytes)
+    handle = Handle.unwritten(device, layout)
     assert handle.storage is not None
     if device.shares_memory:
         layout.over(handle.storage.memory())[...] = array
@@ -51,38 +55,75 @@ def adopt(device: Device, result: Any) -> Handle:
     return upload(device, array)
 
 
-def snapshot(device: Device, array: NDArray) -> Storage:
+def snapshot(handle: Handle) -> Storage:
     """A host operand as it is now, laid out as `Layout.packed`, for a kernel to read later."""
+    device, array, root = handle.device, handle.host, handle.root
+    assert array is not None
+    layout = layout_of(array, 0)
     stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    in_order = stored.transpose(layout_of(array).order)
+    in_order = stored.transpose(layout.order)
     if stored.size >= max(device.min_kernel_size, 1 << 15):
         storage = upload(device, in_order, order="C").storage
         assert storage is not None
-    else:
-        storage = Storage(device, stored.nbytes)
-        storage.staged = in_order.flatten().view(np.uint8)
+        return storage
+    contents = in_order.tobytes()
+    if root.snapshots and (known := root.snapshots.get(layout)) and known[0] == contents:
+        return known[1]
+    storage = Storage(device, len(contents))
+    storage.staged = np.frombuffer(contents, np.uint8)
+    if root.snapshots is not BORROWED:
+        if root.snapshots is None or len(root.snapshots) >= _MAX_SNAPSHOTS:
+            root.snapshots = {}
+        root.snapshots[layout], storage.owner = (contents, storage), weakref.ref(root)
     return storage
+
+
+def join_trace(handle: Handle) -> None:
+    """While tracing, move a small array to the device, so that the operator sees it change."""
+    root = handle.root
+    if root.host is not None and root.snapshots is not BORROWED:
+        tape = tape_of(handle.device)
+        if tape.is_tracing:
+            with handle.device.lock:  # It may be another thread's trace.
+                if tape.is_tracing:
+                    root.move_to_device()
 
 
 def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle | None) -> bool:
     """Whether work on `size` elements should run in NumPy now, rather than be recorded."""
     if size == 0 or (out is not None and out.host is not None):
         return True
-    tape = tape_of(device)
     if size >= device.min_kernel_size:
-        tape.small_steps = 0
         return False
-    storages = [x.storage for x in (*inputs, out) if type(x) is Handle and x.storage is not None]
-    for storage in storages:
-        # Fetching from a GPU moves a view's whole span, which may be far more than its elements.
-        is_far = storage.nbytes > device.min_kernel_size * 16 and not storage.is_on_host
-        if is_far or storage.is_protected:
+    tape, is_pending, distant_bytes = tape_of(device), False, 0
+    storages = []
+    for handle in (*inputs, out):
+        if type(handle) is not Handle or (storage := handle.storage) is None:
+            continue
+        if storage.is_protected:
             return False
-    is_read_later = out is not None and out.storage is not None and out.storage.slot != UNUSED
-    if is_read_later or any(storage.is_stale for storage in storages):
+        storages.append(storage)
+        is_pending |= storage.is_stale or (handle is out and storage.slot != UNUSED)
+        if storage.nbytes > device.min_kernel_size * 16 and not storage.is_on_host:
+            if not storage.can_be_near:
+                return False
+            start, stop = handle.layout.span  # All of it moves, which may be far more than is used.
+            shadow = storage.shadow
+            distant_bytes += shadow.absent_bytes(start, stop) if shadow else stop - start
+    if is_pending or distant_bytes:
         tape.small_steps += 1
-        return tape.small_steps > _MAX_SMALL_STEPS
+        # Fetching may cost as much as the kernels for the small steps so far have.
+        if tape.small_steps <= _MAX_SMALL_STEPS or distant_bytes > tape.small_steps * 4 * PAGE:
+            return False
+        tape.flush("small operations went on in NumPy")
+    for storage in storages:
+        tape.bring_near(storage)
     return True
+
+
+def guard(device: Device) -> AbstractContextManager[Any]:
+    """Held while a mirror that `may_use_shadows` is in use, so that no other thread recalls one."""
+    return nullcontext() if device.shares_memory else device.lock
 
 
 def run(
@@ -93,18 +134,21 @@ def run(
     **options: Any,
 ) -> tuple[Handle, ...]:
     """Do an operation in NumPy, and return its results or `out`."""
+    if out is not None and tape_of(device).is_tracing and out.size:
+        tape_of(device).flush("a result goes into host memory")
     counters.host_ops += 1
-    mirror = Mirror([x for x in operands if type(x) is Handle], [out] if out else [])
-    arrays = [mirror.array(x) if type(x) is Handle else x for x in operands]
-    if out is not None:
-        try:
-            function(*arrays, out=mirror.array(out), **options)
-        except REFUSALS:
-            mirror.restore_blanks()
-            raise
-        mirror.write_back()
-        return (out,)
-    results = function(*arrays, **options)
+    with guard(device):
+        mirror = Mirror([x for x in operands if type(x) is Handle], [out] if out else [], True)
+        arrays = [mirror.array(x) if type(x) is Handle else x for x in operands]
+        if out is not None:
+            try:
+                function(*arrays, out=mirror.array(out), **options)
+            except REFUSALS:
+                mirror.restore_blanks()
+                raise
+            mirror.write_back()
+            return (out,)
+        results = function(*arrays, **options)
     return tuple(adopt(device, x) for x in (results if type(results) is tuple else (results,)))
 
 
@@ -127,7 +171,9 @@ class _Window:
 class Mirror:
     """ndarrays for a set of tensors, which overlap exactly as the tensors do."""
 
-    def __init__(self, read: Iterable[Handle], written: Iterable[Handle] = ()) -> None:
+    def __init__(
+        self, read: Iterable[Handle], written: Iterable[Handle] = (), may_use_shadows: bool = False
+    ) -> None:
         self._windows: dict[Storage, _Window] = {}
         self._host_handles: list[Handle] = []
         self._blanks: dict[Handle, int] = {}
@@ -140,8 +186,15 @@ class Mirror:
         for window in self._windows.values():
             window.handle.settled(window.is_writable)
         for storage, window in self._windows.items():
-            if storage.is_on_host:
-                window.memory = storage.memory()[window.start : window.stop]
+            if storage.shadow is not None and may_use_shadows:
+                storage.shadow.fetch(window.start, window.stop)
+                storage.shadow.has(window.start, window.stop, window.is_writable)
+                window.memory = storage.shadow.memory[window.start : window.stop]
+            elif storage.is_on_host:
+                near = storage.near
+                window.memory = (storage.memory() if near is None else near)[
+                    window.start : window.stop
+                ]
             else:
                 window.memory = storage.download(window.start, window.stop)
                 window.original = window.memory.copy() if window.is_writable else None
@@ -161,7 +214,9 @@ class Mirror:
     @property
     def bytes_fetched(self) -> int:
         windows = self._windows.items()
-        return sum(w.stop - w.start for storage, w in windows if not storage.is_on_host)
+        return sum(
+            w.stop - w.start for storage, w in windows if not (storage.is_on_host or storage.shadow)
+        )
 
     def array(self, handle: Handle) -> NDArray:
         if handle.host is not None:

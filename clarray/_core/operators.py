@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from clarray import _ops as ops
 from clarray._core import fallback, ufunc_calls
 from clarray._core.elementwise import apply
 from clarray._core.shell import SCALAR_TYPES, Shell
 
 _Binary = Callable[[Any, Any], Any]
+_SINGLE_RESULT = frozenset(ufunc for ufunc in ops.UFUNCS if ufunc.nout == 1)
 
 
 def _defers_to(other: Any) -> bool:
@@ -94,6 +96,20 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
     return operator
 
 
+def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Shell | None:
+    """The short cut for a ufunc of ordinary ClArrays and numbers. None for any other call."""
+    array, operands = None, []
+    for value in inputs:
+        if type(value) not in SCALAR_TYPES:
+            if not isinstance(value, Shell) or value.is_quantized:
+                return None
+            array, value = value, value.handle
+        operands.append(value)
+    if array is None or ufunc not in _SINGLE_RESULT:
+        return None
+    return array._wrap_result(apply(ufunc, operands))
+
+
 def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
     """The ufunc that NumPy's `**` uses instead of `power`, with other dtypes or special values."""
     if type(exponent) not in (int, float) or array.is_scalar:
@@ -162,6 +178,12 @@ class Operators(Shell):
         return self
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if (
+            not keywords
+            and method == "__call__"
+            and (result := apply_plainly(ufunc, inputs)) is not None
+        ):
+            return result
         for operand in (*inputs, *keywords.get("out", ())):
             is_foreign = hasattr(operand, "__array_ufunc__") and not isinstance(operand, _KNOWN)
             if is_foreign:

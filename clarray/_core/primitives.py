@@ -4,28 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from clarray import _ops as ops
 from clarray._core import elementwise, host
+from clarray._core.elementwise import Description, describe
 from clarray._core.handle import Handle
 from clarray._dtypes import INT64, DType, NDArray, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
-from clarray._layout import Layout, Shape, common_order, dense, layout_of, order_like
+from clarray._layout import Form, Layout, Shape, common_order, dense, formed, order_like
 from clarray._ops import Op
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 
 _GATHER = Op("gather", {}, ops.COSTLY)
+_Recipe: TypeAlias = tuple[Step, Form, int]
+"""A step, with its result's form and size in bytes."""
 
 
 def empty(device: Device, layout: Layout) -> Handle:
     """A tensor with this dense layout and no memory. A small one moves to the host when used."""
     device.queue.pool.check_size(layout.nbytes)
-    return Handle.unwritten(device, layout, layout.nbytes).following_views()
+    return Handle.unwritten(device, layout).following_views()
 
 
 def iota(device: Device, length: int) -> Handle:
@@ -33,9 +36,8 @@ def iota(device: Device, length: int) -> Handle:
     if length < max(device.min_kernel_size, 1):
         return Handle(device, np.arange(length, dtype=INT64))
     step = _iota_step(length)
-    result = Handle.unwritten(device, step.out, step.out.nbytes)
-    assert result.storage is not None
-    tape_of(device).record(step, result.storage, [None])
+    result = Handle.unwritten(device, step.out)
+    tape_of(device).record(step, result, [None])
     return result
 
 
@@ -64,16 +66,16 @@ def arg_reduce(op: Op, source: Handle, axis: int | None, keepdims: bool) -> Hand
 
 def roll(source: Handle, shifts: Shape) -> Handle:
     """Move the elements along each axis by its shift, wrapping around."""
-    step = _cycle_step(*_described(source), source.shape, shifts)
+    recipe = _cycle_step(describe(source), source.shape, shifts)
     axes = tuple(range(len(shifts)))
-    return _run(step, step.out, source, lambda a: np.roll(a, shifts, axes) if axes else a.copy())
+    return _run(recipe, source, lambda a: np.roll(a, shifts, axes) if axes else a.copy())
 
 
 def cycled(source: Handle, length: int) -> Handle:
     """Lengthen the last axis, to at most twice its length, by starting it over."""
     shape = (*source.shape[:-1], length)
-    step = _cycle_step(*_described(source), shape, (0,) * len(shape))
-    return _run(step, step.out, source, lambda a: a.take(range(length), -1, mode="wrap"))
+    recipe = _cycle_step(describe(source), shape, (0,) * len(shape))
+    return _run(recipe, source, lambda a: a.take(range(length), -1, mode="wrap"))
 
 
 def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
@@ -81,17 +83,16 @@ def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
 
     Distances are int64, count real numbers, and must stay within the source.
     """
-    step, bounds = _gather_step(source.layout, layout, *_described(distances))
-    result = Handle.unwritten(source.device, step.out, step.out.nbytes)
-    assert result.storage is not None
-    sources = [source.storage, elementwise.kernel_source(distances), *bounds]
-    tape_of(source.device).record(step, result.storage, sources)
+    step, bounds = _gather_step(source.form, layout.moved(-source.start), describe(distances))
+    result = Handle.unwritten(source.device, step.out)
+    sources = [source, elementwise.kernel_source(distances), *bounds]
+    tape_of(source.device).record(step, result, sources)
     return result
 
 
 def to_numpy(source: Handle) -> NDArray:
     """A copy in host memory that nothing else refers to."""
-    layout = source.device_layout
+    layout = source.form and source.layout
     if layout is None or not layout.size or source.settled().is_on_host:
         array = np.array(host.Mirror([source]).array(source))
         counters.bytes_to_host += 0 if layout is None else array.nbytes
@@ -114,12 +115,6 @@ def reduction_dtype(ufunc: np.ufunc, source: DType, dtype: Any, out: DType | Non
     return checked(loop[0])
 
 
-def _described(source: Handle) -> tuple[Layout, bool]:
-    if source.host is None:
-        return source.layout, False
-    return layout_of(source.host), True
-
-
 def _reduce(
     op: Op,
     on_host: Callable[[NDArray], Any],
@@ -128,20 +123,19 @@ def _reduce(
     dtype: DType,
     keepdims: bool,
 ) -> Handle:
-    step, squeezed = _reduce_step(op, *_described(source), axes, dtype)
-    return _run(step, step.out if keepdims else squeezed, source, on_host)
+    recipe = _reduce_step(op, source.form or describe(source), axes, dtype, keepdims)
+    return _run(recipe, source, on_host)
 
 
-def _run(step: Step, layout: Layout, source: Handle, on_host: Callable[[NDArray], Any]) -> Handle:
-    device = source.device
+def _run(recipe: _Recipe, source: Handle, on_host: Callable[[NDArray], Any]) -> Handle:
+    device, (step, form, nbytes) = source.device, recipe
     if not _has_kernel(step, device.target.has_float64) or host.prefers_host(
         device, source.size, [source], None
     ):
         return host.run(device, on_host, [source])[0]
-    result = Handle.unwritten(device, layout, layout.nbytes)
-    assert result.storage is not None
+    result = Handle.of_form(device, form, nbytes)
     sources = [elementwise.kernel_source(source), None]
-    tape_of(device).record(step, result.storage, sources[: len(step.inputs)])
+    tape_of(device).record(step, result, sources[: len(step.inputs)])
     return result
 
 
@@ -150,15 +144,17 @@ _has_kernel = lru_cache(maxsize=4096)(elementwise.has_kernel)
 
 @lru_cache(maxsize=1024)
 def _gather_step(
-    source: Layout, layout: Layout, distances: Layout, is_on_host: bool
+    source: Form, layout: Layout, distances: Description
 ) -> tuple[Step, list[np.int64]]:
     shape, dtype, unit = layout.shape, layout.dtype, real_part(layout.dtype).itemsize
     bounds = [np.int64((outer - inner) // unit) for outer, inner in zip(source.span, layout.span)]
     scalar = Layout(INT64, shape, (0,) * len(shape))
-    moving = elementwise.kernel_layout(distances, is_on_host).broadcast_to(shape)
+    moving = elementwise.kernel_layout(distances).broadcast_to(shape)
     inputs = layout.broadcast_to(shape), moving, scalar, scalar
     dtypes = dtype, INT64, INT64, INT64
-    return Step(_GATHER, shape, inputs, dtypes, dtype, dense(dtype, shape), gathered=source), bounds
+    return Step(
+        _GATHER, shape, inputs, dtypes, dtype, dense(dtype, shape), gathered=source.layout
+    ), bounds
 
 
 @lru_cache(maxsize=1024)
@@ -168,12 +164,10 @@ def _iota_step(length: int) -> Step:
 
 
 @lru_cache(maxsize=4096)
-def _reduce_step(
-    op: Op, layout: Layout, is_on_host: bool, axes: Shape, dtype: DType
-) -> tuple[Step, Layout]:
-    """The step, and its result's layout without the reduced axes."""
+def _reduce_step(op: Op, source: Description, axes: Shape, dtype: DType, keepdims: bool) -> _Recipe:
+    layout = source.layout
     shape = layout.shape
-    inputs = [elementwise.kernel_layout(layout, is_on_host).broadcast_to(shape)]
+    inputs = [elementwise.kernel_layout(source).broadcast_to(shape)]
     kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     if op in (ops.ARGMAX, ops.ARGMIN):
         along = tuple(extent if axis in axes else 1 for axis, extent in enumerate(shape))
@@ -184,15 +178,16 @@ def _reduce_step(
     else:
         out = dense(dtype, kept, common_order([layout.broadcast_to(shape)], len(shape)))
         step = Step(op, shape, tuple(inputs), (dtype,), dtype, out, axes)
-    return step, out.viewed(lambda a: a.squeeze(axes))
+    return step, formed(out if keepdims else out.viewed(lambda a: a.squeeze(axes)))[0], out.nbytes
 
 
 @lru_cache(maxsize=1024)
-def _cycle_step(layout: Layout, is_on_host: bool, shape: Shape, shifts: Shape) -> Step:
-    dtype = layout.dtype
-    source = elementwise.kernel_layout(layout, is_on_host).broadcast_to(layout.shape)
+def _cycle_step(source: Description, shape: Shape, shifts: Shape) -> _Recipe:
+    layout, dtype = source.layout, source.layout.dtype
+    read = elementwise.kernel_layout(source).broadcast_to(layout.shape)
     # An axis of one element is simply broadcast.
     periods = [own if own > 1 else extent for own, extent in zip(layout.shape, shape)]
     cycles = tuple((-shift % max(period, 1), period) for shift, period in zip(shifts, periods))
     out = dense(dtype, shape, order_like(layout, "K"))
-    return Step(ops.COPY, shape, (source,), (dtype,), dtype, out, cycles=cycles)
+    step = Step(ops.COPY, shape, (read,), (dtype,), dtype, out, cycles=cycles)
+    return step, formed(out)[0], out.nbytes

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from clarray._core.elementwise import WEAK_TYPES
-from clarray._core.handle import Handle
+from clarray._core.handle import BORROWED, Handle
 from clarray._core.host import prefers_host
 from clarray._dtypes import SUPPORTED, NDArray, checked
 from clarray._runtime.device import Device, default_device
@@ -49,14 +49,16 @@ class Shell:
         """As the result of a ufunc or a reduction, which is a scalar if it is 0-d."""
         array = object.__new__(cls)
         array.handle, array.base = handle, None
-        array.is_scalar = not (handle.device_layout or handle.host).shape  # type: ignore[union-attr]
+        array.is_scalar = not (handle.form or handle.host).shape  # type: ignore[union-attr]
         return array
 
     def _small(self) -> NDArray | None:
-        """The array itself, if it is in host memory and work on it belongs there."""
+        """An ndarray to read it from, if the host has one at hand and work on it belongs there."""
         handle = self.handle
         array = handle.host
-        return array if array is not None and array.size < handle.device.min_kernel_size else None
+        if array is None:
+            return handle.at_hand() if handle.size < handle.device.min_kernel_size else None
+        return array if array.size < handle.device.min_kernel_size else None
 
 
 def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any]:
@@ -97,7 +99,9 @@ def borrow(value: Any, device: Device | None) -> Handle:
         raise NoKernel  # Masked arrays and matrices have rules of their own.
     array = np.asarray(value)
     array = array.astype(checked(array.dtype), copy=False)
-    return Handle(device or default_device(), array, writeable=array.flags.writeable)
+    handle = Handle(device or default_device(), array, writeable=array.flags.writeable)
+    handle.snapshots = BORROWED
+    return handle
 
 
 def output_of(out: Any, device: Device) -> Handle:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -11,21 +12,21 @@ from numpy.lib.stride_tricks import as_strided
 from clarray._core import elementwise
 from clarray._core.handle import Handle
 from clarray._dtypes import DType, NDArray, real_part
-from clarray._layout import Layout, Shape, dense, order_like
+from clarray._layout import Form, Layout, Shape, dense, form_of, order_like
 from clarray._runtime.storage import Storage
 
-_PLAIN_INDICES = (int, slice, NoneType, EllipsisType)
+PLAIN_INDICES = frozenset({int, slice, NoneType, EllipsisType})
 
 
 def basic_index(key: Any) -> tuple[Any, ...] | None:
     """The key as a tuple, if it selects a view; None if it is an advanced index."""
     items = key if type(key) is tuple else (key,)
     for item in items:
-        if type(item) not in _PLAIN_INDICES:
+        if type(item) not in PLAIN_INDICES:
             break
     else:
         return items
-    basic = [x if type(x) in _PLAIN_INDICES else _as_integer(x) for x in items]
+    basic = [x if type(x) in PLAIN_INDICES else _as_integer(x) for x in items]
     return None if any(x is NotImplemented for x in basic) else tuple(basic)
 
 
@@ -80,9 +81,14 @@ def reinterpreted(source: Handle, dtype: DType) -> Handle:
 def complex_part(source: Handle, is_imaginary: bool) -> Handle:
     if source.host is not None:
         return source.host_view(source.host.imag if is_imaginary else source.host.real)
-    real, layout = real_part(source.dtype), source.layout
-    offset = layout.offset + is_imaginary * real.itemsize
-    return source.device_view(layout._replace(dtype=real, offset=offset))
+    assert source.form is not None
+    form = _real_form(source.form)
+    return source.formed_view(form, source.start + is_imaginary * form.unit, source.writeable)
+
+
+@lru_cache(maxsize=1024)
+def _real_form(form: Form) -> Form:
+    return form_of(real_part(form.dtype), form.shape, form.strides, form.skew)
 
 
 def recipe(view: Layout, whole: Layout) -> Callable[[NDArray], NDArray]:

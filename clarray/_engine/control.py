@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from clarray._engine.tape import is_fused, tapes
+from clarray._engine.tape import Tape, is_fused
 from clarray._runtime.counters import counters
 from clarray._runtime.device import opened
 
@@ -55,15 +55,23 @@ def fused() -> Iterator[None]:
         yield
     finally:
         is_fused.reset(token)
-        failures = [tape.flush() for tape in list(tapes) if tape.has_exposed_memory]
+        failures = [
+            tape.flush("fused() ended")
+            for tape in _tapes()
+            if tape.has_exposed_memory and not tape.is_tracing
+        ]
     for failure in filter(None, failures):
         raise failure
 
 
 def synchronize() -> None:
     """Run all recorded work, on every device, and wait for it. Raises if any could not run."""
-    failures = [tape.flush() for tape in list(tapes)]
+    failures = [tape.flush("synchronize() was called") for tape in _tapes()]
     for device in list(opened):
         device.queue.wait()
     for failure in filter(None, failures):
         raise failure
+
+
+def _tapes() -> list[Tape]:
+    return [device.tape for device in list(opened) if device.tape is not None]

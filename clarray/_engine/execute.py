@@ -14,6 +14,16 @@ from clarray._runtime.queue import Queue
 from clarray._runtime.storage import Storage
 
 
+def build(plan: Plan, queue: Queue) -> None:
+    """Build the kernels before any runs, so that Ctrl-C in this slow part loses nothing."""
+    for launch in plan.launches:
+        if not isinstance(launch.task, HostCall):
+            try:
+                queue.programs.kernel(launch.task.source)
+            except Exception:  # It fails again when its turn comes.
+                continue
+
+
 def execute(
     plan: Plan,
     device: Device,

@@ -17,12 +17,14 @@ from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._layout import Layout, dense, gaps, may_overlap
 
 
-class Slot(NamedTuple):
-    """What the planner knows of a storage."""
+class Slots(NamedTuple):
+    """What the planner knows of a tape's storages."""
 
-    nbytes: int
-    is_alive: bool
-    is_exposed: bool
+    sizes: tuple[int, ...]
+    alive: tuple[int, ...]
+    """Those whose contents are wanted afterwards."""
+    exposed: tuple[int, ...] = ()
+    """Those that must keep their memory."""
 
 
 @dataclass(eq=False)
@@ -119,20 +121,21 @@ class Node(Contents):
 
 
 class Graph:
-    def __init__(self, instructions: Sequence[Instruction], slots: Sequence[Slot]) -> None:
+    def __init__(self, instructions: Sequence[Instruction], slots: Slots) -> None:
         self.nodes: list[Node] = []
         self.buffers: list[Buffer] = []
         """The first ones are those that the slots' storages had before the tape."""
-        self.latest = [Contents(self._new_buffer(slot.nbytes), -1) for slot in slots]
+        self.latest = [Contents(self._new_buffer(nbytes), -1) for nbytes in slots.sizes]
         """For each slot, its last version."""
         self._reads: dict[Contents, frozenset[tuple[Contents, Layout]]] = {}
         """What each node reads, itself or through nodes that may be fused into it."""
 
-        fills = [_fills(step, slots[slot].nbytes) for step, slot, _ in instructions]
-        last_fill = {slot: n for n, (_, slot, _) in enumerate(instructions) if fills[n]}
-        self._has_updates = not all(fills) or any(slot.is_exposed for slot in slots)
+        fills = [_fills(step, slots.sizes[slot]) for step, slot, _, _ in instructions]
+        last_fill = {slot: n for n, (_, slot, _, _) in enumerate(instructions) if fills[n]}
+        self._has_updates = not all(fills) or bool(slots.exposed)
         scalars = 0
-        for number, (step, slot, input_slots) in enumerate(instructions):
+        for number, (step, slot, input_slots, starts) in enumerate(instructions):
+            step = step.moved(starts) if starts else step
             inputs: list[Contents | Scalar | None] = []
             for source in input_slots:
                 if source == SCALAR:
@@ -140,7 +143,7 @@ class Graph:
                     scalars += 1
                 else:
                     inputs.append(None if source == IOTA else self.latest[source])
-            is_exposed = slots[slot].is_exposed
+            is_exposed = slot in slots.exposed
             if step.is_update:
                 node = self._write(step, inputs, self.latest[slot].buffer, self.latest[slot])
             elif not fills[number]:
@@ -151,8 +154,8 @@ class Graph:
             else:
                 node = self._define(step, inputs)
             self.latest[slot] = node
-        for version, about in zip(self.latest, slots):
-            version.must_store |= about.is_alive
+        for slot in slots.alive:
+            self.latest[slot].must_store = True
 
     def _new_buffer(self, nbytes: int) -> Buffer:
         self.buffers.append(Buffer(len(self.buffers), nbytes))

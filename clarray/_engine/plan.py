@@ -12,7 +12,7 @@ from clarray._codegen.arguments import Kernel
 from clarray._codegen.generate import generate
 from clarray._codegen.nest import Nest
 from clarray._engine.fusion import fuse
-from clarray._engine.graph import Graph, Node, Slot
+from clarray._engine.graph import Graph, Node, Slots
 from clarray._engine.group import Group
 from clarray._engine.lowering import lower
 from clarray._engine.step import HostFunction, Instruction
@@ -55,15 +55,11 @@ class Plan(NamedTuple):
 
 
 @lru_cache(_PLANS_KEPT)
-def plan(
-    instructions: tuple[Instruction, ...], slots: tuple[tuple[int, bool, bool], ...], target: Target
-) -> Plan:
-    about = [Slot(*slot) for slot in slots]
-    graph = Graph(instructions, about)
+def plan(instructions: tuple[Instruction, ...], slots: Slots, target: Target) -> Plan:
+    graph = Graph(instructions, slots)
     sizes = [buffer.nbytes for buffer in graph.buffers]
-    alive = [(n, graph.latest[n]) for n, slot in enumerate(about) if slot.is_alive]
-    kept = {version.buffer.number for _, version in alive}
-    kept.update(n for n, slot in enumerate(about) if slot.is_exposed)
+    alive = {slot: graph.latest[slot] for slot in slots.alive}.items()
+    kept = {version.buffer.number for _, version in alive}.union(slots.exposed)
     groups = fuse(graph, target)
     stages = [group.call or lower(group) for group in groups]
     last_stage = {buffer: stage for stage in stages for buffer in _buffers_of(stage)}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 from clarray._codegen.handwritten import Procedure
@@ -55,11 +56,26 @@ class Step:
     """What does a step that can't be fused. Its inputs are not broadcast."""
     is_update: bool = False
     """Whether the callee needs what the output held before."""
+    size: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", prod(self.shape))
 
     @property
     def reads(self) -> tuple[Layout, ...]:
         """The view that each input may touch."""
         return self.inputs if self.gathered is None else (self.gathered, *self.inputs[1:])
+
+    def moved(self, starts: tuple[int, ...]) -> Step:
+        """With each input, and last the output, so many bytes further on."""
+        *inputs, out = map(Layout.moved, (*self.inputs, self.out), starts)
+        gathered = self.gathered and self.gathered.moved(starts[0])
+        return replace(self, inputs=tuple(inputs), out=out, gathered=gathered)
+
+    @cached_property
+    def lows(self) -> tuple[int, ...]:
+        """The first byte of each input's view, and last of the output's."""
+        return tuple(layout.span[0] for layout in (*self.reads, self.out))
 
     @cached_property
     def fingerprint(self) -> int:
@@ -67,5 +83,6 @@ class Step:
         return zlib.crc32(f"{self.op.name}{self.operand_dtypes}{len(self.shape)}".encode())
 
 
-Instruction: TypeAlias = tuple[Step, int, tuple[int, ...]]
-"""A step, the slot of the storage that it writes, and the slots of its inputs."""
+Instruction: TypeAlias = tuple[Step, int, tuple[int, ...], tuple[int, ...]]
+"""A step, the slot of the storage that it writes, the slots of its inputs, and the bytes by which
+to move the step's views, unless all are 0."""

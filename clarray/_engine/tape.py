@@ -6,11 +6,13 @@ import contextlib
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
-from clarray._codegen.arguments import Kernel
-from clarray._engine.execute import execute
-from clarray._engine.plan import plan
+from clarray._engine.execute import build, execute
+from clarray._engine.graph import Slots
+from clarray._engine.shifting import shifted_plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
+from clarray._runtime.callers import user_line
 from clarray._runtime.device import Device
 from clarray._runtime.storage import UNUSED, Storage, fenced
 
@@ -26,157 +28,211 @@ is_fused = ContextVar("is_fused", default=False)
 """Whether the caller has promised not to touch shared memory from the host for now."""
 
 
+class TraceError(RuntimeError):
+    """A function that is being compiled did something that can't be replayed."""
+
+
+class View:
+    """What the tape needs of an array. The rest of its layout is in the step."""
+
+    __slots__ = ("start", "storage")
+    storage: Any
+    start: int
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.start = storage, 0
+
+
 class Tape:
     def __init__(self, device: Device) -> None:
+        device.queue  # noqa: B018 (opens it, or raises if it is closed)
         self.device = device
-        self._storages: list[Storage] = []
-        self._clear()
+        self.storages: list[Storage] = []
+        self.is_tracing = False
+        """Whether what is recorded is kept for an operator, and must not run."""
+        self.small_steps = 0
+        """How many operations in a row were small, yet had operands that the host lacks."""
+        self._near_and_exposed: WeakSet[Storage] = WeakSet()
+        self.clear()
 
-    def _clear(self) -> None:
-        for storage in self._storages:
+    def clear(self) -> None:
+        for storage in self.storages:
             storage.slot, storage.is_stale = UNUSED, False
-        self._instructions: list[Instruction] = []
-        self._storages = []
-        self._scalars: list[Any] = []
+        self.instructions: list[Instruction] = []
+        self.storages = []
+        self.scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
-        self.small_steps = 0
-        """How many steps in a row were small, and recorded only because their operands were."""
 
-    def record(self, step: Step, out: Storage, sources: Sequence[Any]) -> None:
-        """Append a step. A source is a storage, a NumPy scalar, or None for an iota."""
+    def record(self, step: Step, out: View, sources: Sequence[Any]) -> None:
+        """Append a step. A source is a view, a NumPy scalar, or None for an iota."""
+        device, written = self.device, out.storage
+        with device.lock:
+            is_shared = device.has_outside_memory and self._admit(written, sources)
+            slots, scalars, is_moved = [], self.scalars, out.start
+            known = len(scalars)
+            try:
+                for source in sources:
+                    if isinstance(source, View):
+                        slot = source.storage.slot
+                        slots.append(slot if slot != UNUSED else self.enter(source.storage))
+                        is_moved = is_moved or source.start
+                    elif source is None:
+                        slots.append(IOTA)
+                    else:
+                        scalars.append(source)
+                        slots.append(SCALAR)
+                slot = written.slot if written.slot != UNUSED else self.enter(written)
+                starts = _starts(out, sources) if is_moved else ()
+            except BaseException:  # Ctrl-C must not leave scalars that later steps would read.
+                del scalars[known:]
+                raise
+            written.is_stale = True
+            self.instructions.append((step, slot, tuple(slots), starts))
+            if step.size >= device.min_kernel_size:
+                self.small_steps = 0
+            if (
+                is_shared
+                or len(self.instructions) >= _SOFT_LIMIT
+                or self._bytes_since_check > _MAX_RETAINED_BYTES // 4
+            ) and not self.is_tracing:
+                self._flush_if_due(written, is_shared)
+
+    def enter(self, storage: Storage) -> int:
+        if storage.block is not None or storage.staged is not None:
+            storage.recall()
+            self._bytes_since_check += storage.nbytes
+        slot = len(self.storages)
+        self.storages.append(storage)
+        storage.slot = slot
+        return slot
+
+    def bring_near(self, storage: Storage) -> None:
+        """Let the host work on a storage with no further checks, until the device next uses it."""
         with self.device.lock:
-            is_shared = self.device.has_outside_memory and self._admit(out, sources)
-            slots = []
-            for source in sources:
-                if type(source) is Storage:
-                    slots.append(source.slot if source.slot != UNUSED else self._enter(source))
-                elif source is None:
-                    slots.append(IOTA)
-                else:
-                    self._scalars.append(source)
-                    slots.append(SCALAR)
-            out.is_stale = True
-            slot = out.slot if out.slot != UNUSED else self._enter(out)
-            self._instructions.append((step, slot, tuple(slots)))
-            if is_shared and not is_fused.get():
-                self.flush()
-                if out.failure is not None:
-                    out.allocated()  # Raises it.
-            elif len(self._instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
-                self._flush_unless_costly()
-            elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
-                self._limit_retained_memory()
+            if storage.slot == UNUSED and not (storage.exposures and self.has_exposed_memory):
+                storage.bring_near()
+                if storage.exposures:
+                    self._near_and_exposed.add(storage)
 
     def _admit(self, out: Storage, sources: Sequence[Any]) -> bool:
         """Apply the rules for protected and aliased memory, and say if the host sees any here."""
-        read = [source for source in sources if type(source) is Storage]
+        read = [source.storage for source in sources if isinstance(source, View)]
+        exposed = [each for each in (out, *read) if each.exposures or each.is_protected]
+        if not exposed:
+            return False
         becomes_protected = out.needs_protection(read)
-        exposed = [storage for storage in (out, *read) if storage.exposures]
         # The planner takes different storages to be different memory.
         if any(
             other.exposures and (storage is out or other.is_stale) and storage.aliases(other)
             for storage in exposed
-            for other in self._storages
+            for other in self.storages
         ):
-            self.flush()
+            self.flush("two imports overlap")
+        while self._near_and_exposed:  # They may be this memory under another name.
+            self._near_and_exposed.pop().recall()
         if becomes_protected:
             out.is_protected = True
-        return bool(exposed)
+        return any(storage.exposures for storage in exposed)
 
     @property
     def has_exposed_memory(self) -> bool:
-        return any(storage.exposures for storage in self._storages)
+        return any(storage.exposures for storage in self.storages)
 
-    def _enter(self, storage: Storage) -> int:
-        slot = len(self._storages)
-        self._storages.append(storage)
-        storage.slot = slot
-        if storage.block is not None or storage.staged is not None:
-            self._bytes_since_check += storage.nbytes
-        return slot
+    def _flush_if_due(self, written: Storage, is_shared: bool) -> None:
+        if is_shared and not is_fused.get():
+            self.flush("the host can see the memory")
+            if written.failure is not None:
+                written.allocated()  # Raises it.
+        elif len(self.instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
+            self._flush_unless_costly("many operations were waiting")
+        elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
+            self._bytes_since_check = 0
+            filled = (s for s in self.storages if s.block is not None or s.staged is not None)
+            if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
+                self._flush_unless_costly("much memory was waiting to be freed")
 
-    def _limit_retained_memory(self) -> None:
-        self._bytes_since_check = 0
-        filled = (s for s in self._storages if s.block is not None or s.staged is not None)
-        if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
-            self._flush_unless_costly()
-
-    def _flush_unless_costly(self) -> None:
+    def _flush_unless_costly(self, reason: str) -> None:
         """A huge broadcast result that is still held is most likely about to be reduced."""
-        largest = max((s.nbytes for s in self._storages if not s.is_stale), default=0)
+        largest = max((s.nbytes for s in self.storages if not s.is_stale), default=0)
         huge = max(_BROADCAST_GROWTH * largest, _MAX_RETAINED_BYTES)
-        is_costly = any(s.is_stale and s.nbytes > huge and s.owner() for s in self._storages)
-        if not is_costly or len(self._instructions) >= 2 * _HARD_LIMIT:
-            self.flush()
+        is_costly = any(s.is_stale and s.nbytes > huge and s.owner() for s in self.storages)
+        if not is_costly or len(self.instructions) >= 2 * _HARD_LIMIT:
+            self.flush(reason)
 
     def _is_place_to_cut(self) -> bool:
         """Cut by content, so that a loop is cut at the same place each time and reuses kernels."""
-        length = len(self._instructions)
+        length = len(self.instructions)
         if length == _SOFT_LIMIT:
             self._least_signature = min(map(self._signature, range(length // 2, length)))
         return length >= _HARD_LIMIT or self._signature(length) <= self._least_signature
 
     def _signature(self, end: int) -> tuple[int, ...]:
-        return tuple(
-            [step.fingerprint for step, _, _ in self._instructions[end - _CUT_WINDOW : end]]
-        )
+        return tuple([each[0].fingerprint for each in self.instructions[end - _CUT_WINDOW : end]])
 
-    def flush(self) -> BaseException | None:
+    def flush(self, reason: str = "the host needs an array") -> BaseException | None:
         """Queue all recorded work, and return the first failure; the arrays it spoils raise too.
 
         Work on exposed memory is also waited for. If this is interrupted while it plans or
         builds, the tape stays whole.
         """
-        with self.device.lock:
-            if not self._instructions:
+        device = self.device
+        with device.lock:
+            if self.is_tracing:
+                raise TraceError(
+                    f"can't compile {user_line()}\nIts values are known only when the operator "
+                    f"runs, but {reason}. That is so for bool(), float() and printing, for a shape "
+                    "that depends on values, and for a function that has no kernel."
+                )
+            if not self.instructions:
+                self.clear()
                 return None
-            storages, queue = self._storages, self.device.queue
-            exposed = [s for s in storages if s.exposures] if self.device.has_outside_memory else []
-            wanted = [s in exposed or s.owner() is not None for s in storages]
-            # A result too large to store is left out, or it would fail its kernel's others.
-            oversized = [
-                s
-                for s, is_wanted in zip(storages, wanted)
-                if is_wanted and s.nbytes > queue.pool.largest_block
-            ]
-            slots = [
-                (s.nbytes, is_wanted and s not in oversized, s in exposed)
-                for s, is_wanted in zip(storages, wanted)
-            ]
+            storages, queue = self.storages, device.queue
+            sizes = tuple([storage.nbytes for storage in storages])
+            wanted = [n for n, storage in enumerate(storages) if storage.owner() is not None]
+            exposed, oversized = [], []
+            if device.has_outside_memory:
+                exposed = [n for n, storage in enumerate(storages) if storage.exposures]
+                wanted += exposed
+            if max(sizes) > queue.pool.largest_block:
+                # A result too large to store is left out, or it would fail its kernel's others.
+                oversized = [storages[n] for n in wanted if sizes[n] > queue.pool.largest_block]
+                wanted = [n for n in wanted if storages[n] not in oversized]
+            try:
+                slots = Slots(sizes, tuple(wanted), tuple(exposed))
+                plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
+                build(plan, queue)
+            except Exception as error:  # It would fail again, and block all later work.
+                self.abandon(error)
+                raise
             has_started = False
             try:
-                planned = plan(tuple(self._instructions), tuple(slots), self.device.target)
-                for launch in planned.launches:
-                    if isinstance(launch.task, Kernel):
-                        with contextlib.suppress(Exception):  # It fails again when its turn comes.
-                            queue.programs.kernel(launch.task.source)
-            except Exception as error:  # It would fail again, and block all later work.
-                self._abandon(error)
-                raise
-            try:
-                with fenced(exposed) if exposed else contextlib.nullcontext():
+                with fenced([storages[n] for n in exposed]) if exposed else _UNFENCED:
                     has_started = True
-                    failure = execute(planned, self.device, storages, self._scalars, {})
+                    failure = execute(plan, device, storages, self.scalars, shifts)
             except BaseException as error:
                 if not has_started:
-                    self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
+                    self.abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
                 raise
             finally:
-                self._clear()
+                self.clear()
                 for storage in oversized:
                     storage.failure = queue.pool.refusal(storage.nbytes)
             return oversized[0].failure if oversized else failure
 
-    def _abandon(self, reason: BaseException) -> None:
+    def abandon(self, reason: BaseException) -> None:
         """Drop the recorded work. Its results raise; imports keep what their owner wrote."""
-        for storage in self._storages:
+        for storage in self.storages:
             if storage.is_stale and not storage.is_imported:
                 storage.failure = reason
-        self._clear()
+        self.clear()
 
 
-tapes: list[Tape] = []
+_UNFENCED = contextlib.nullcontext()
+
+
+def _starts(out: View, sources: Sequence[Any]) -> tuple[int, ...]:
+    return (*[source.start if isinstance(source, View) else 0 for source in sources], out.start)
 
 
 def tape_of(device: Device) -> Tape:
@@ -184,6 +240,5 @@ def tape_of(device: Device) -> Tape:
         with device.lock:
             if device.tape is None:
                 device.tape = Tape(device)
-                tapes.append(device.tape)
     tape: Tape = device.tape
     return tape

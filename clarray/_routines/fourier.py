@@ -122,7 +122,7 @@ def _private_copy(source: Any, lengths: Lengths, order: str = "K") -> Any:
     shape = tuple(lengths.get(axis, n) for axis, n in enumerate(source.shape))
     dtype = np.result_type(source.dtype, 1j)
     layout = dense(dtype, shape, order_like(source.handle.layout, order))
-    work: Any = ClArray._wrap(Handle.unwritten(source.device, layout, layout.nbytes))
+    work: Any = ClArray._wrap(Handle.unwritten(source.device, layout))
     if source.handle.storage is not None:  # Once padded, it could no longer become protected.
         work.handle.storage.is_protected = source.handle.storage.is_protected
     common = tuple(slice(min(pair)) for pair in zip(shape, source.shape))

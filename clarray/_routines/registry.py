@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clarray._core import small
 from clarray._core.array import run_in_numpy
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.nested import leaves
@@ -14,6 +15,13 @@ from clarray._core.shell import ROUTINES, FasterInNumPy, NoKernel, is_small_work
 from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
+
+# On small arrays NumPy does these, and those that are `in_numpy_if_small`, with no more ado.
+_DIRECT_IF_SMALL = {
+    *(np.all, np.any, np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
+    *(np.mean, np.std, np.var, np.clip, np.round, np.where, np.roll, np.cumsum, np.cumprod),
+    *(np.dot, np.vdot, np.inner, np.sort, np.searchsorted, np.trace),
+}
 
 
 def implements(
@@ -25,8 +33,13 @@ def implements(
     """
 
     def register(routine: Routine) -> Routine:
+        in_numpy = getattr(functions[0], "_implementation", functions[0])
+        is_direct = functions[0] in _DIRECT_IF_SMALL or hasattr(routine, "is_direct_if_small")
+
         @functools.wraps(routine)
         def with_fallback(*args: Any, **kwargs: Any) -> Any:
+            if is_direct and (result := small.call(in_numpy, args, kwargs)) is not None:
+                return result
             if not takes_quantized and has_quantized((*args, *kwargs.values())):
                 return call_on_values(with_fallback, args, kwargs)
             try:
@@ -52,6 +65,7 @@ def in_numpy_if_small(routine: Routine) -> Routine:
             raise FasterInNumPy
         return routine(*args, **kwargs)
 
+    choosing.is_direct_if_small = True  # type: ignore[attr-defined]
     return choosing  # type: ignore[return-value]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import host, primitives, ufunc_calls
+from clarray._core import primitives, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel, handle_of, output_of
 from clarray._core.ufunc_calls import ABSENT, axes_of
@@ -17,7 +17,6 @@ from clarray._routines import ufuncs
 from clarray._routines.creation import asarray
 from clarray._routines.operands import delivered
 from clarray._routines.registry import implements
-from clarray._runtime.counters import counters
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -115,7 +114,7 @@ def mean(
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
     is_half = dtype is None and source.dtype == FLOAT16
     dtype = FLOAT32 if is_half else _float_dtype(source, dtype)
-    result = _divided(sum(source, axis, dtype, None, keepdims, where=where), count)
+    result = _divided(_reduce(np.add, source, axis, dtype, None, keepdims, ABSENT, where), count)
     return delivered(result.astype(FLOAT16) if is_half and out is None else result, out)
 
 
@@ -139,7 +138,7 @@ def var(
     source = _as_array(a)
     dtype = _float_dtype(source, dtype)
     if mean is ABSENT or mean is None:
-        total = sum(source, axis, dtype, None, True, where=where)
+        total = _reduce(np.add, source, axis, dtype, None, True, ABSENT, where)
         mean = _divided(total, _count(source, axis, True, where))
     deviation = source - mean
     if deviation.dtype.kind == "c":
@@ -152,7 +151,8 @@ def var(
     elif freedom <= 0:
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
         freedom = 0
-    return delivered(_divided(sum(squares, axis, dtype, None, keepdims, where=where), freedom), out)
+    total = _reduce(np.add, squares, axis, dtype, None, keepdims, ABSENT, where)
+    return delivered(_divided(total, freedom), out)
 
 
 @implements(np.std)
@@ -185,12 +185,11 @@ def _reduce(
     where: Any,
 ) -> Any:
     keepdims = keepdims is not ABSENT and keepdims
-    small = a._small() if type(a) is ClArray else None
-    if small is not None and out is None and initial is ABSENT and where is True:
-        counters.host_ops += 1  # A short cut, since the general path would take most of the time.
-        reduced = ufunc.reduce(small, axis, dtype, keepdims=keepdims)
-        if isinstance(reduced, np.ndarray | np.generic):  # Not so for the object dtype.
-            return ClArray._wrap_result(host.adopt(a.device, reduced))
+    if type(a) is ClArray and out is None and initial is ABSENT and where is True and dtype is None:
+        source = a.handle  # A short cut, since the general path would take most of the time.
+        dtype = primitives.reduction_dtype(ufunc, source.dtype, None, None)
+        axes = axes_of(axis, source.shape)
+        return ClArray._wrap_result(primitives.reduce(ufunc, source, axes, dtype, bool(keepdims)))
     (result,) = ufunc_calls.reduce(ufunc, a, axis, dtype, (out,), keepdims, initial, where)
     return ClArray._wrap_result(result) if out is None else out
 
@@ -208,7 +207,7 @@ def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
 def _as_array(a: Any) -> ClArray:
     if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
         raise NoKernel
-    return asarray(a)
+    return a if type(a) is ClArray and not a.is_scalar else asarray(a)
 
 
 def _float_dtype(source: ClArray, dtype: Any) -> Any:

@@ -14,6 +14,7 @@ from clarray._layout import address, bytes_at
 from clarray._runtime import transfers
 from clarray._runtime.counters import counters
 from clarray._runtime.pool import Block
+from clarray._runtime.shadow import Shadow
 
 if TYPE_CHECKING:
     from clarray._runtime.device import Device
@@ -23,6 +24,10 @@ HOST = "host"
 """The address space of host memory."""
 Place: TypeAlias = tuple[Hashable, int]
 """An address space (the host's, a buffer's or a file's) and a position in it."""
+
+
+serials = itertools.count(1)
+"""Numbers storages as they are made."""
 
 
 class MemoryImportError(ValueError):
@@ -59,6 +64,9 @@ class Storage:
     """Whether recorded work writes it."""
     failure: BaseException | None = None
     """Why the work that should have written it did not run."""
+    near: NDArray | None = None
+    """Its bytes, while the host may use them with no more ado: the memory itself, or a shadow's."""
+    shadow: Shadow | None = None
     exposures = 0
     """How many ways there are to see it from outside. If any, its block stays, and is current."""
     places: tuple[Place, ...] = ()
@@ -73,6 +81,7 @@ class Storage:
     def __init__(self, device: Device, nbytes: int) -> None:
         self.device = device
         self.nbytes = nbytes
+        self.serial = next(serials)
 
     @classmethod
     def imported(
@@ -131,6 +140,8 @@ class Storage:
         if self.failure is not None:
             kind = MemoryError if isinstance(self.failure, MemoryError) else RuntimeError
             raise kind(f"this array could not be computed: {self.failure!r}") from self.failure
+        if self.near is not None:
+            self.recall()
         if self.block is None:
             with self.device.lock:
                 if self.block is None:
@@ -141,6 +152,28 @@ class Storage:
                         counters.bytes_to_device += self.nbytes
                     self.block, self.staged = block, None
         return self.block
+
+    @property
+    def can_be_near(self) -> bool:
+        return not (self.is_protected or self.fences) and (self.is_on_host or not self.exposures)
+
+    def bring_near(self) -> None:
+        """Set `near`, if it has contents. The caller holds the lock, and no work on it waits."""
+        if self.near is None and self.can_be_near and not self.is_blank:
+            if self.is_on_host:
+                self.near = self.memory()
+            else:
+                self.shadow = Shadow(self.device, self.allocated(), self.nbytes)
+                self.near = self.shadow.memory
+
+    def recall(self) -> None:
+        """End the host's use of `near`."""
+        if self.near is not None:
+            with self.device.lock:
+                if self.shadow is not None:
+                    self.shadow.write_back()
+                self.near = None  # First, since the host reads both without the lock.
+                self.shadow = None
 
     def needs_protection(self, read: Iterable[Storage]) -> bool:
         """Whether writing what comes from these would make it protected, as only a blank may."""

@@ -1,0 +1,30 @@
+"""Finding the line of the user's program that clarray is working for."""
+
+import linecache
+import sys
+from typing import NamedTuple
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    depth: int
+    """How many frames above the caller it is, as `warnings.warn` counts them."""
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}: {self.text}"
+
+
+def user_line() -> Line:
+    """The innermost line that is neither clarray's nor NumPy's."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
+        frame, depth = frame.f_back, depth + 1
+    return Line(frame.f_code.co_filename, frame.f_lineno, depth)
+
+
+_LIBRARIES = frozenset({"clarray", "numpy", "contextlib"})
