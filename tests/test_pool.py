@@ -169,6 +169,31 @@ def test_closing_releases_memory_threads_and_the_context(own):
             array.to_numpy()
 
 
+USES = """
+import clarray, numpy as np
+device = clarray.default_device()
+arrays = clarray.ones(10), clarray.ones(100_000)
+device.close()
+for use in [
+    "x + 1", "x += 1", "x.sum()", "np.sort(x)", "x[:2] = 0", "x[0] = 0", "float(x[0])", "x.item(0)",
+    "x.to_numpy()", "x.tolist()", "np.asarray(x)", "np.i0(x)", "x.handle.buffer", "x.copy()",
+    "np.zeros_like(x)", "x.to_device(clarray.default_device())",
+]:
+    for x in arrays:
+        try:
+            exec(use)
+            print(use, "works on", x.size, "elements")
+        except clarray.DeviceClosedError:
+            pass
+clarray.synchronize()
+"""
+
+
+@pytest.mark.xfail(reason="recording work, and reading a small array, don't ask for the queue")
+def test_every_use_of_a_closed_device_s_arrays_raises():
+    assert output_of(USES) == ""
+
+
 def test_host_arrays_outlive_the_device():
     with new_device() as device:
         if not device.shares_memory:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Below this many elements NumPy finishes a few operations before a kernel is launched and awaited.
 DEFAULT_MIN_KERNEL_SIZE = 1 << 15
+# Enough for the state that a work-item shares with its group in a reduction.
+_LOCAL_BYTES_PER_ITEM = 32
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("entered_devices", default=())
 _discovery = threading.RLock()
@@ -248,11 +250,12 @@ def _target_of(device: cl.Device, is_gpu: bool) -> Target:
     # Intel's compiler would vectorise across work-items too. That slows builds, gives a function's
     # result different last bits in different kernels, and miscompiles the tiled matmul.
     has_hint = "cl_intel_vec_len_hint" in device.extensions
+    most_items = min(device.max_work_group_size, device.local_mem_size // _LOCAL_BYTES_PER_ITEM)
     return Target(
         is_gpu=is_gpu,
         compute_units=device.max_compute_units,
         lanes=8 if drivers.is_old_pocl(device) else 16,
-        group_size=min(256, 1 << (device.max_work_group_size.bit_length() - 1)),
+        group_size=min(256, 1 << (most_items.bit_length() - 1)),
         parameter_bytes=device.max_parameter_size,
         has_float64=bool(device.double_fp_config),
         has_ptx="NVIDIA" in device.platform.name and device.compute_capability_major_nv >= 7,
