@@ -31,6 +31,8 @@ class Target(NamedTuple):
     has_float64: bool = True
     has_ptx: bool = False
     """Whether kernels may use NVIDIA's inline assembly."""
+    capability: int = 0
+    """NVIDIA's compute capability, as 90 for 9.0, which says what that assembly may hold."""
     attributes: str = ""
     """Source text that goes before each kernel."""
     tuning: Tuning = UNTUNED

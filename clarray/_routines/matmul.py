@@ -1,60 +1,60 @@
 """The matrix product, and the other ufuncs that sum over an axis."""
 
+from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarray._codegen import products
-from clarray._codegen.tiling import ceil_div
-from clarray._core import calls, elementwise, host
+from clarray._codegen.handwritten import Procedure
+from clarray._core import calls, elementwise, host, primitives
 from clarray._core.array import ClArray
-from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
-from clarray._dtypes import computed_as
+from clarray._core.elementwise import Options
+from clarray._core.handle import Handle
+from clarray._core.shell import FasterInNumPy, NoKernel, device_among, handle_of, is_small_work
+from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
 from clarray._engine.step import HostFunction
-from clarray._layout import dense
-from clarray._routines.creation import empty
-from clarray._routines.operands import delivered, is_in_numpys_reach, lacks_precision, on_one_device
+from clarray._engine.tape import is_fused
+from clarray._layout import Form, Layout, Shape, dense, formed, layout_of
+from clarray._routines.operands import delivered, on_one_device
 from clarray._routines.registry import implements
+from clarray._target import Target
 
 __all__: list[str] = []
 
-# With a side up to this, a tile would be mostly padding.
-_THIN = 8
 _BLAS = HostFunction("matmul", np.matmul)
+
+
+class _Recipe(NamedTuple):
+    """All that follows from the operands' shapes and dtypes."""
+
+    result: Layout
+    size: int
+    """Of the largest of the three arrays."""
+    suits_blas: bool
 
 
 @implements(np.matmul)
 def matmul(x1: Any, x2: Any, /, **keywords: Any) -> Any:
-    a, b = _operands(x1, x2, keywords)
-    if not a.ndim or not b.ndim:
-        raise NoKernel
-    product = _product(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
-    key = (..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None))
-    return _finished(product if min(a.ndim, b.ndim) > 1 else product[key], keywords)
+    return _finished(_product(x1, x2, keywords), keywords)
 
 
 @implements(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, **keywords: Any) -> Any:
-    a, b = _operands(x1, x2, keywords)
-    if not a.ndim or not b.ndim:
-        raise NoKernel
+    a, b = _large_operands(x1, x2, 1, 1)
     a, b = np.moveaxis(a, axis, -1).conj(), np.moveaxis(b, axis, -1)
-    return _finished(_product(a[..., None, :], b[..., None])[..., 0, 0], keywords)
+    return _finished(_product(a[..., None, :], b[..., None], keywords)[..., 0, 0], keywords)
 
 
 def matvec(x1: Any, x2: Any, /, **keywords: Any) -> Any:
-    a, b = _operands(x1, x2, keywords)
-    if a.ndim < 2 or not b.ndim:
-        raise NoKernel
-    return _finished(_product(a, b[..., None])[..., 0], keywords)
+    a, b = _large_operands(x1, x2, 2, 1)
+    return _finished(_product(a, b[..., None], keywords)[..., 0], keywords)
 
 
 def vecmat(x1: Any, x2: Any, /, **keywords: Any) -> Any:
-    a, b = _operands(x1, x2, keywords)
-    if not a.ndim or b.ndim < 2:
-        raise NoKernel
-    return _finished(_product(a.conj()[..., None, :], b)[..., 0, :], keywords)
+    a, b = _large_operands(x1, x2, 1, 2)
+    return _finished(_product(a.conj()[..., None, :], b, keywords)[..., 0, :], keywords)
 
 
 for _routine in (matvec, vecmat):
@@ -62,64 +62,129 @@ for _routine in (matvec, vecmat):
         implements(getattr(np, _routine.__name__))(_routine)
 
 
-def _operands(x1: Any, x2: Any, keywords: dict[str, Any]) -> list[Any]:
-    """Both as ClArrays of the result's dtype."""
-    if keywords.keys() - {"out"}:
-        raise NoKernel
+def _large_operands(x1: Any, x2: Any, *least_ranks: int) -> list[Any]:
     given = [x if isinstance(x, ClArray) else np.asanyarray(x) for x in (x1, x2)]
     if is_small_work(given):
         raise FasterInNumPy
-    a, b = on_one_device(*given)
-    elementwise.device_of([a.handle, b.handle])
-    dtype = np.result_type(a.dtype, b.dtype)
-    return [a.astype(dtype, copy=False), b.astype(dtype, copy=False)]
+    if any(x.ndim < rank for x, rank in zip(given, least_ranks)):
+        raise NoKernel
+    return on_one_device(*given)
 
 
-def _product(a: Any, b: Any) -> Any:
-    """Of two stacks of matrices."""
-    (rows, terms), (other_terms, columns) = a.shape[-2:], b.shape[-2:]
-    if terms != other_terms:
-        raise ValueError(f"can't multiply matrices of shapes {a.shape} and {b.shape}")
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    device, dtype, wide = a.device, a.dtype, computed_as(a.dtype)
-    a, b = a.astype(wide, copy=False), b.astype(wide, copy=False)
-    target, tile = device.target, products.tile_side(wide)
-    is_thin = min(rows, columns, terms) <= _THIN
-    has_blas = is_in_numpys_reach(a, b) and wide.kind in "fc" and rows * columns > 1
-    if has_blas:
-        inputs = [calls.on_device(x.handle) for x in (a, b)]
-        product: Any = ClArray._wrap(
-            calls.call(_BLAS, inputs, dense(wide, (*batch, rows, columns)))
-        )
-    elif lacks_precision(a):
-        product = empty((*batch, rows, columns), wide, device=device)
-        host.run(device, np.matmul, [a.handle, b.handle], product.handle)
-    elif (
-        is_thin
-        or not target.is_gpu
-        or target.group_size != products.SIDE**2
-        or 8 * prod(batch) * ceil_div(rows, tile) * ceil_div(columns, tile) < target.compute_units
-    ):
-        # The terms are never stored, and a long sum is shared among all compute units.
-        product = (
-            (a[..., None] * b[..., None, :, :])
-            .sum(axis=-2, dtype=wide)
-            .astype(wide, "C", copy=False)
-        )
+def _product(x1: Any, x2: Any, keywords: dict[str, Any]) -> Any:
+    if keywords and keywords.keys() != {"out"}:
+        raise NoKernel
+    if type(x1) is type(x2) is ClArray:
+        operands = a, b = x1.handle, x2.handle
     else:
-        a, b = (
-            np.broadcast_to(x, (*batch, *x.shape[-2:])).reshape(-1, *x.shape[-2:]) for x in (a, b)
-        )
-        inputs = [calls.on_device(x.handle) for x in (a, b)]
-        procedure = products.matmul(*(x.layout._replace(offset=0) for x in inputs), target)
-        product = ClArray._wrap(calls.call(procedure, inputs, dense(wide, (*batch, rows, columns))))
-    return product.astype(dtype, copy=False)
+        given = device_among((x1, x2))
+        operands = a, b = handle_of(x1, given), handle_of(x2, given)
+    device = a.device if a.device is b.device else elementwise.device_of(operands)
+    for operand in operands:
+        if operand.form is None:
+            host.join_trace(operand)
+    layout, size, suits_blas = _recipe(a.shape, a.dtype, b.shape, b.dtype)
+    if host.prefers_host(device, size, operands, None):
+        if keywords:
+            raise FasterInNumPy
+        (result,) = host.run(device, np.matmul, operands)
+    elif not device.target.has_float64 and real_part(layout.dtype) == FLOAT64:
+        result = _at_once(a, b, layout)
+    elif suits_blas and _is_in_host_memory(a, b):
+        result = _by_blas(a, b, layout)
+    else:
+        result = _by_kernels(a, b, layout)
+    return ClArray._wrap(result)
+
+
+@lru_cache(maxsize=1024)
+def _recipe(left: Shape, left_dtype: DType, right: Shape, right_dtype: DType) -> _Recipe:
+    if not left or not right:
+        raise NoKernel
+    if left[-1] != right[max(len(right) - 2, 0)]:
+        raise ValueError(f"can't multiply matrices of shapes {left} and {right}")
+    sides = (*left[-2:-1], *right[1:][-1:])
+    dtype = np.result_type(left_dtype, right_dtype)
+    result = dense(dtype, (*np.broadcast_shapes(left[:-2], right[:-2]), *sides))
+    sizes = prod(left), prod(right), result.size
+    return _Recipe(result, min(sizes) and max(sizes), dtype.kind in "fc" and prod(sides) > 1)
+
+
+def _is_in_host_memory(a: Handle, b: Handle) -> bool:
+    storages = (x.storage for x in (a, b) if x.storage is not None)
+    return a.device.shares_memory and not any(storage.is_protected for storage in storages)
+
+
+def _at_once(a: Handle, b: Handle, layout: Layout) -> Handle:
+    result = Handle.unwritten(a.device, layout)
+    return host.run(a.device, np.matmul, (a, b), result)[0]
+
+
+def _by_blas(a: Handle, b: Handle, layout: Layout) -> Handle:
+    if layout.dtype == FLOAT16:  # NumPy's own loop for it is hundreds of times slower.
+        a, b = _on_device(a, FLOAT32), _on_device(b, FLOAT32)
+        return elementwise.copy(_by_blas(a, b, dense(FLOAT32, layout.shape)), FLOAT16)
+    has_large_ndarray = any(
+        x.host is not None and x.size >= x.device.min_kernel_size for x in (a, b)
+    )
+    if has_large_ndarray and not is_fused.get():
+        return _at_once(a, b, layout)  # To record it would take a copy of that operand.
+    return calls.call(_BLAS, (_on_device(a, layout.dtype), _on_device(b, layout.dtype)), layout)
+
+
+def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:
+    a, b = _on_device(a, layout.dtype), _on_device(b, layout.dtype)
+    # A loop over slices finds the same procedure again.
+    run = products.RUN_BYTES
+    procedure = _procedure(a.form, a.start % run, b.form, b.start % run, a.device.target)
+    if procedure is not None:
+        return calls.call(procedure, (a, b), layout)
+    # The terms are never stored, and a long sum is shared among all compute units.
+    left, right = (
+        x.formed_view(form, x.start, False) for x, form in zip((a, b), _as_terms(a.form, b.form))
+    )
+    wide = computed_as(layout.dtype)
+    (terms,) = elementwise.call(np.multiply, (left, right), None, Options((wide,) * 3, order="C"))
+    total = primitives.reduce(np.add, terms, (len(terms.shape) - 1,), wide, False)
+    return total if wide == layout.dtype else elementwise.copy(total, layout.dtype)
+
+
+def _on_device(handle: Handle, dtype: DType) -> Handle:
+    if handle.dtype != dtype:
+        handle = elementwise.copy(handle, dtype)
+    if handle.host is None:
+        return calls.on_device(handle)
+    form, _ = formed(layout_of(handle.host).packed())
+    return Handle(handle.device, None, host.snapshot(handle), form)
+
+
+@lru_cache(maxsize=1024)
+def _procedure(a: Form, a_start: int, b: Form, b_start: int, target: Target) -> Procedure | None:
+    left, right = a.layout.moved(a_start), b.layout.moved(b_start)
+    if len(left.shape) == 1:
+        left = left.viewed(lambda x: x[None])
+    if len(right.shape) == 1:
+        right = right.viewed(lambda x: x[:, None])
+    pays = target.is_gpu and products.pays(left, right, target)
+    return products.matmul(left, right, target) if pays else None
+
+
+@lru_cache(maxsize=1024)
+def _as_terms(a: Form, b: Form) -> tuple[Form, Form]:
+    """Views whose product has the result's axes, and last the one to sum over."""
+    left, right = a.layout, b.layout
+    if len(right.shape) > 1:
+        right = right.viewed(lambda x: x.mT)
+        if len(left.shape) > 1:
+            left = left.viewed(lambda x: x[..., None, :])
+            right = right.viewed(lambda x: x[..., None, :, :])
+    return formed(left)[0], formed(right)[0]
 
 
 def _finished(result: Any, keywords: dict[str, Any]) -> Any:
     (out,) = keywords.get("out", (None,))
     if out is None:
-        return result if result.ndim else result[()]
+        return result if result.ndim else ClArray._wrap_result(result.handle)
     is_array = isinstance(out, ClArray | np.ndarray)
     if (
         not is_array

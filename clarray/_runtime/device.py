@@ -251,6 +251,9 @@ def _target_of(device: cl.Device, is_gpu: bool) -> Target:
     # result different last bits in different kernels, and miscompiles the tiled matmul.
     has_hint = "cl_intel_vec_len_hint" in device.extensions
     most_items = min(device.max_work_group_size, device.local_mem_size // _LOCAL_BYTES_PER_ITEM)
+    capability = 0
+    if "NVIDIA" in device.platform.name:
+        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
     return Target(
         is_gpu=is_gpu,
         compute_units=device.max_compute_units,
@@ -258,7 +261,8 @@ def _target_of(device: cl.Device, is_gpu: bool) -> Target:
         group_size=min(256, 1 << (most_items.bit_length() - 1)),
         parameter_bytes=device.max_parameter_size,
         has_float64=bool(device.double_fp_config),
-        has_ptx="NVIDIA" in device.platform.name and device.compute_capability_major_nv >= 7,
+        has_ptx=capability >= 70,
+        capability=capability,
         attributes="__attribute__((intel_vec_len_hint(1)))" if has_hint else "",
     )
 
