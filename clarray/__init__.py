@@ -50,6 +50,7 @@ from clarray._routines.sharing import *
 from clarray._routines.sorting import *
 from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
+from clarray._routines.user_kernels import *
 from clarray._runtime.device import Device as Device
 from clarray._runtime.device import DeviceClosedError as DeviceClosedError
 from clarray._runtime.device import default_device as default_device

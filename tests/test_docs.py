@@ -7,7 +7,10 @@ import pytest
 from test_runtime import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ("devices", "fusion", "zero-copy", "copies"))]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("devices", "fusion", "zero-copy", "copies", "kernels")),
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -19,6 +19,7 @@ caller, and only if it is used. `?:`, `&&`, `||` and `!` work on vectors lane by
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -42,10 +43,20 @@ def scalar_type(dtype: DType) -> str:
     return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ScalarOp(Op):
+    """An operation that is a function in plain scalar C, and so is called for each lane."""
+
+    function: str = ""
+    definition: str = ""
+    operands: tuple[DType, ...] = ()
+
+
 class Dialect:
     """Writes the expressions of one kernel and collects the definitions that they need."""
 
     def __init__(self, width: int) -> None:
+        self.width = width
         self.suffix = str(width) if width > 1 else ""
         self.definitions: dict[str, str] = {}
 
@@ -65,6 +76,8 @@ class Dialect:
 
     def apply(self, op: Op, result: DType, args: Sequence[str], operand: DType) -> str:
         """The expression for `op` on named values, whose template is chosen by dtype `operand`."""
+        if isinstance(op, ScalarOp):
+            return self._call(op, result, args)
         if op is ops.CAST:
             return self._expand(_cast_template(operand, result), operand).format(*args)
         if op is ops.FROM_HALF_BITS:
@@ -73,6 +86,36 @@ class Dialect:
         if result == BOOL and op is not ops.WHERE:
             template = _truth(template)
         return self._expand(template, operand).format(*args)
+
+    def _call(self, op: ScalarOp, result: DType, args: Sequence[str]) -> str:
+        self.definitions[op.function] = op.definition
+        if not self.suffix:
+            return f"{op.function}({', '.join(args)})"
+        name = f"lanes_of_{op.function}"
+        self.definitions["skip"] = "enum { skip = 0 };"  # For scopes where the schedule has none.
+        self.definitions[name] = self._lane_by_lane(name, op, result)
+        return f"{name}(skip, {', '.join(args)})"
+
+    def _lane_by_lane(self, name: str, op: ScalarOp, result: DType) -> str:
+        """A function of vectors that calls `op` for each lane.
+
+        The first `skip` lanes of a last vector repeat the vector before, and may have been
+        overwritten by its results. Code that loops or indexes on them gets the last lane instead.
+        """
+        args = {f"a{n}": dtype for n, dtype in enumerate(op.operands)}
+        numbers, last = ", ".join(map(str, range(self.width))), f"{self.width - 1:x}" * self.width
+        repairs = (
+            self._expand(f"{a} = (MASK)({numbers}) < (MASK)(skip) ? {a}.s{last} : {a};", dtype)
+            for a, dtype in args.items()
+        )
+        lanes = (", ".join(f"{a}.s{lane:x}" for a in args) for lane in range(self.width))
+        calls = ", ".join(f"({scalar_type(result)}){op.function}({each})" for each in lanes)
+        parameters = ", ".join(f"{self.type(dtype)} {a}" for a, dtype in args.items())
+        return (
+            f"static inline {self.type(result)} {name}(char skip, {parameters}) {{\n"
+            f"    if (skip) {{ {' '.join(repairs)} }}\n"
+            f"    return ({self.type(result)})({calls});\n}}"
+        )
 
     def _expand(self, text: str, dtype: DType) -> str:
         real = real_part(dtype)

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -43,8 +43,7 @@ class _Where:
     op = ops.WHERE
 
     def resolve_dtypes(self, dtypes: tuple[Any, ...], casting: str) -> tuple[DType, ...]:
-        # result_type takes a Python number's value, not its type, to mean that it is weak.
-        result = np.result_type(*(each() if type(each) is type else each for each in dtypes[1:3]))
+        result = common_dtype(dtypes[1:3])
         return BOOL, result, result, result
 
     def __call__(self, condition: Any, if_true: Any, if_false: Any) -> NDArray:
@@ -113,6 +112,12 @@ def scipy_routine_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
     # `scipy.special` itself holds wrappers under SCIPY_ARRAY_API=1.
     original = getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None)
     return SCIPY_ROUTINES.get(ufunc.__name__) if original is ufunc else None
+
+
+def common_dtype(dtypes: Sequence[Any]) -> DType:
+    """Among these, the type of a Python number stands for a weak one."""
+    # result_type takes a Python number's value, not its type, to mean that it is weak.
+    return np.result_type(*(each() if type(each) is type else each for each in dtypes))
 
 
 def warn_if_imaginary_is_lost(source: DType, result: DType) -> None:
