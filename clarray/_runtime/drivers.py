@@ -50,7 +50,7 @@ def is_old_pocl(device: cl.Device) -> bool:
 
 def install_advice() -> str:
     if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
-        return "pip install intel-opencl-rt intel-cmplr-lib-rt"
+        return 'pip install intel-opencl-rt intel-cmplr-lib-rt "pyopencl>=2026.1.5"'
     if sys.platform == "linux":
         return "sudo apt-get install pocl-opencl-icd"
     return "conda install -c conda-forge pocl"
