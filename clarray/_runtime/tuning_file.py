@@ -68,7 +68,7 @@ def _read(file: Path) -> dict[str, Any]:
         raise OSError(f"{file} is not a regular file")
     try:
         return _parse(file.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     except (ValueError, RecursionError) as fault:
         _set_aside(file, fault)
