@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # Below this many elements NumPy finishes a few operations before a kernel is launched and awaited.
 DEFAULT_MIN_KERNEL_SIZE = 1 << 15
-# Enough for the state that a work-item shares with its group in a reduction.
-_LOCAL_BYTES_PER_ITEM = 32
+# Kernels size their local memory by the group: at most the usual 32 KiB for 256 work-items.
+_LOCAL_BYTES_PER_ITEM = 128
 
 _entered: ContextVar[tuple[Device, ...]] = ContextVar("entered_devices", default=())
 _discovery = threading.RLock()

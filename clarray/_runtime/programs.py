@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from clarray._runtime.counters import counters
 from clarray._runtime.disk_cache import DiskCache
-from clarray._runtime.drivers import POCL
+from clarray._runtime.drivers import POCL, kind_of
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -28,6 +28,9 @@ class Programs:
         self._options = ["-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if kind_of(device) == "simulator":
+            # Oclgrind can't run what its compiler leaves of an inlined call that returns a struct.
+            self._options.append("-fno-inline")
         self._identity = f"{device.platform.version} {device.name} {device.driver_version}"
         # PoCL keeps a disk cache of its own, and compiles a second time if asked for a binary.
         self._disk = None if device.platform.name == POCL else DiskCache()
