@@ -11,6 +11,9 @@ import numpy as _numpy
 from clarray import fft as fft
 from clarray import linalg as linalg
 from clarray import special as special
+from clarray._compiling.operator import Operator as Operator
+from clarray._compiling.operator import Validation as Validation
+from clarray._compiling.operator import compile as compile
 from clarray._core.array import ClArray as ClArray
 from clarray._core.copies import Transfer as Transfer
 from clarray._core.fallback import FallbackError as FallbackError
@@ -21,6 +24,7 @@ from clarray._engine.control import Stats as Stats
 from clarray._engine.control import fused as fused
 from clarray._engine.control import stats as stats
 from clarray._engine.control import synchronize as synchronize
+from clarray._engine.tape import TraceError as TraceError
 from clarray._quantization import *
 from clarray._routines.arithmetic import *
 from clarray._routines.array_api import *

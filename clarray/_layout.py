@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from math import prod
@@ -16,11 +17,12 @@ from clarray._dtypes import DType, NDArray, real_part
 
 Shape: TypeAlias = tuple[int, ...]
 
-# The address at which stand-in arrays pretend their storage begins. Nothing is read there.
-ORIGIN = 1 << 12
+# The address at which stand-in arrays pretend their storage begins. Nothing is read there,
+# and a view may reach far to either side.
+ORIGIN = sys.maxsize // 2 + 1
 # Deciding overlap exactly is NP-hard; past this much search NumPy answers "maybe".
 _OVERLAP_EFFORT = 1000
-# In NumPy's ABI the data pointer follows the object's header. Its Python API takes 8 times as long.
+# In NumPy's ABI the data pointer follows the object's header. Asking for it takes 8 times as long.
 _DATA_POINTER = object.__basicsize__
 _pointer_at = ctypes.c_size_t.from_address
 

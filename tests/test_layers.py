@@ -17,7 +17,7 @@ LAYERS = [
     "_engine",
     "_core",
 ]
-LAYERS += ["_routines"]
+LAYERS += ["_routines", "_compiling"]
 PURE = ["_codegen", *(f"_engine/{name}" for name in ("graph", "group", "fusion", "lowering"))]
 FILES = sorted(str(path.relative_to(PACKAGE).with_suffix("")) for path in PACKAGE.rglob("*.py"))
 

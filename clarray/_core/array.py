@@ -17,6 +17,7 @@ from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle
 from clarray._core.indexing import Indexing
 from clarray._core.memory import Memory
+from clarray._core.numbers import TracedNumber, example_of
 from clarray._core.operators import Operators
 from clarray._core.shell import ROUTINES, Shell
 from clarray._core.ufunc_calls import checked_order
@@ -28,6 +29,7 @@ from clarray._runtime.device import Device, as_device
 
 # On small arrays these methods are quicker in NumPy than its functions of the same name.
 _DIRECT_IF_SMALL = {"all", "any", "argmax", "argmin", "cumsum", "dot", "max", "min", "prod", "sum"}
+_KNOWN = (Shell, np.ndarray, TracedNumber)
 
 
 def _routine(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -270,7 +272,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
         return self._copied(dtype, order)
 
     def fill(self, value: Any) -> None:
-        if np.ndim(value):
+        if np.ndim(example_of(value)):
             raise ValueError("fill() takes a scalar, not a sequence")
         self[...] = value
 
@@ -327,7 +329,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if len(types) > 1 and not all(issubclass(each, Shell | np.ndarray) for each in types):
+        if len(types) > 1 and not all(issubclass(each, _KNOWN) for each in types):
             return NotImplemented
         if args and args[0] is self and function in ROUTINES:
             return ROUTINES[function](*args, **kwargs)

@@ -13,6 +13,7 @@ from clarray import _ops as ops
 from clarray._core import host
 from clarray._core.functions import COPY, WHERE, Function, ops_of
 from clarray._core.handle import Handle
+from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import View, tape_of
@@ -130,9 +131,11 @@ def _recorded(
 ) -> Handle | None:
     """The result from the tape, if the work is large and all its arrays are on the device."""
     device, other = first.device, operands[0] if operands[0] is not first else operands[-1]
-    if type(other) is not Handle:
-        about = type(other)
-    elif other.device is not device or (about := other.form) is None:  # type: ignore[assignment]
+    about: Any = type(other)
+    if about is not Handle:
+        if about is TracedNumber:
+            return None
+    elif other.device is not device or (about := other.form) is None:
         return None
     is_first = operands[0] is first
     found = _usual_step(
@@ -310,7 +313,7 @@ def has_kernel(step: Step, has_float64: bool) -> bool:
 def _source(operand: Any, dtype: DType) -> Any:
     if type(operand) is Handle:
         return operand if operand.host is None else kernel_source(operand)
-    return dtype.type(operand)
+    return converted(operand, dtype.type)
 
 
 def _dtype_of(scalar_type: type) -> Any:
@@ -377,7 +380,7 @@ def _check_output_shape(own: Shape, needed: Shape) -> None:
 
 
 def _power_variant(exponent: Any) -> np.ufunc | None:
-    return None if type(exponent) is Handle else _SPECIAL_POWERS.get(exponent)
+    return None if type(exponent) is Handle else pinned(converted(exponent, _SPECIAL_POWERS.get))
 
 
 def _refuse_negative_exponent(exponent: Any) -> None:
@@ -397,7 +400,9 @@ def _with_huge_integer(
     recipe: _Recipe,
 ) -> tuple[Handle, ...]:
     """A Python int that the array's dtype can't hold: an error, or else as NumPy treats it."""
-    samples: list[Any] = [np.zeros(1, x.dtype) if type(x) is Handle else x for x in operands]
+    samples: list[Any] = [
+        np.zeros(1, x.dtype) if type(x) is Handle else pinned(x) for x in operands
+    ]
     answer = function(*samples, **options.keywords())
     device = device_of(operands, out)
     if ops_of(function)[0] not in ops.COMPARISONS:

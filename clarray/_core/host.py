@@ -134,8 +134,8 @@ def run(
     **options: Any,
 ) -> tuple[Handle, ...]:
     """Do an operation in NumPy, and return its results or `out`."""
-    if out is not None and tape_of(device).is_tracing and out.size:
-        tape_of(device).flush("a result goes into host memory")
+    if out is not None and out.size:
+        tape_of(device).refuse_in_trace("An operator can write only to ClArrays, through kernels.")
     counters.host_ops += 1
     with guard(device):
         mirror = Mirror([x for x in operands if type(x) is Handle], [out] if out else [], True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ import numpy as np
 from clarray._core import elementwise, views
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle
+from clarray._core.numbers import TracedNumber, converted
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.views import PLAIN_INDICES
-from clarray._dtypes import is_supported
+from clarray._dtypes import DType, is_supported
 from clarray._layout import ORIGIN, address
 from clarray._runtime.counters import counters
 
@@ -49,7 +51,7 @@ class Indexing(Shell):
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.is_scalar:
             # SciPy and Dask mask a 0-d result, as the Array API standard lets them.
-            if not (type(key) is type(self) and key.dtype == bool and not key.shape):
+            if not (type(key) is type(self) and key.handle.dtype == bool and not key.handle.shape):
                 raise TypeError("a scalar does not support item assignment")
             masked = self[...]
             masked[key] = value
@@ -67,11 +69,12 @@ class Indexing(Shell):
             elif type(value) is type(self) and _assign_array_at_once(handle, items, value):
                 return
         target, is_element = views.indexed(handle, items)
+        if type(value) is TracedNumber:
+            elementwise.assign(target, converted(value, partial(_as_assigned, dtype=handle.dtype)))
+            return
         is_host_array = isinstance(value, _ndarray) and is_supported(value.dtype)
         if not (is_host_array or isinstance(value, Shell)):
-            converted = np.empty(np.shape(value), handle.dtype)
-            converted[...] = value  # With NumPy's errors for numbers that don't fit.
-            value = converted
+            value = _as_assigned(value, handle.dtype)
         source = handle_of(value if isinstance(value, Shell) else np.asarray(value), handle.device)
         if is_element and source.shape:
             raise ValueError("setting an array element with a sequence")
@@ -95,6 +98,13 @@ class Indexing(Shell):
     def __contains__(self, value: Any) -> bool:
         matches: Any = self == value
         return bool(matches.any())
+
+
+def _as_assigned(value: Any, dtype: DType) -> Any:
+    """A number, or nested lists of them, converted with NumPy's errors for those that don't fit."""
+    array = np.empty(np.shape(value), dtype)
+    array[...] = value
+    return array[()]
 
 
 def _element(handle: Handle, key: Any, found: Any) -> Handle:

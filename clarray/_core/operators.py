@@ -11,6 +11,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import fallback, ufunc_calls
 from clarray._core.elementwise import apply
+from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._core.shell import SCALAR_TYPES, Shell
 
 _Binary = Callable[[Any, Any], Any]
@@ -112,6 +113,8 @@ def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Shell | None:
 
 def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
     """The ufunc that NumPy's `**` uses instead of `power`, with other dtypes or special values."""
+    if type(exponent) is TracedNumber and pinned(converted(exponent, (2, -1, 0.5).__contains__)):
+        exponent = pinned(exponent)
     if type(exponent) not in (int, float) or array.is_scalar:
         return None
     if type(exponent) is int and exponent == 2:
@@ -193,4 +196,4 @@ class Operators(Shell):
         return ufunc_calls.dispatch(type(self), ufunc, method, inputs, keywords)
 
 
-_KNOWN = (Shell, np.ndarray)
+_KNOWN = (Shell, np.ndarray, TracedNumber)

@@ -90,9 +90,19 @@ def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
     return result
 
 
+def require(values: Handle, judge: Callable[[NDArray], object]) -> None:
+    """Show a new tensor's bytes to a function that may raise: now, or in each call of an operator."""
+    tape = tape_of(values.device)
+    with values.device.lock:
+        if tape.is_tracing:
+            tape.checks.append((values.storage, judge))  # type: ignore[arg-type]
+            return
+    judge(to_numpy(values).reshape(-1).view(np.uint8))
+
+
 def to_numpy(source: Handle) -> NDArray:
     """A copy in host memory that nothing else refers to."""
-    layout = source.form and source.layout
+    layout = None if source.form is None else source.layout
     if layout is None or not layout.size or source.settled().is_on_host:
         array = np.array(host.Mirror([source]).array(source))
         counters.bytes_to_host += 0 if layout is None else array.nbytes

@@ -67,7 +67,7 @@ def operands_of(values: Sequence[Any], device: Device | None = None) -> list[Any
     for x in values:
         if isinstance(x, Shell):
             x = x.handle
-        elif type(x) not in SCALAR_TYPES:
+        elif x.__class__ not in SCALAR_TYPES:  # Unlike `type`, this knows a traced number.
             x = borrow(x, device or device_among(values))
         operands.append(x)
     return operands

@@ -18,8 +18,8 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     first = args[0] if args else None
     if not isinstance(first, Shell) or (array := first._small()) is None:
         return None
-    array = array.view()
-    array.setflags(False)  # A function that would write then fails, and takes the general path.
+    array = array.view()  # Read-only, so that a function that would write takes the general path.
+    array.setflags(False)  # type: ignore[call-arg]
     device, arrays = first.handle.device, [array]
     if kwargs:
         for name, value in kwargs.items():
@@ -30,7 +30,7 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
             if (value := value._small()) is None:
                 return None
             value = value.view()
-            value.setflags(False)
+            value.setflags(False)  # type: ignore[call-arg]
         elif type(value) not in _OPTION_TYPES:
             return None
         arrays.append(value)

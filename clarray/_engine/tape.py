@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
+from clarray._dtypes import NDArray
 from clarray._engine.execute import build, execute
 from clarray._engine.graph import Slots
 from clarray._engine.shifting import shifted_plan
@@ -39,8 +40,8 @@ class View:
     storage: Any
     start: int
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage, self.start = storage, 0
+    def __init__(self, storage: Any, start: int = 0) -> None:
+        self.storage, self.start = storage, start
 
 
 class Tape:
@@ -50,6 +51,8 @@ class Tape:
         self.storages: list[Storage] = []
         self.is_tracing = False
         """Whether what is recorded is kept for an operator, and must not run."""
+        self.checks: list[tuple[Storage, Callable[[NDArray], object]]] = []
+        """In a trace, functions that must see these bytes in each call, and may raise."""
         self.small_steps = 0
         """How many operations in a row were small, yet had operands that the host lacks."""
         self._near_and_exposed: WeakSet[Storage] = WeakSet()
@@ -179,10 +182,10 @@ class Tape:
         device = self.device
         with device.lock:
             if self.is_tracing:
-                raise TraceError(
-                    f"can't compile {user_line()}\nIts values are known only when the operator "
-                    f"runs, but {reason}. That is so for bool(), float() and printing, for a shape "
-                    "that depends on values, and for a function that has no kernel."
+                self.refuse_in_trace(
+                    f"Values are known only when the operator runs, but here {reason}. That is so "
+                    "for bool(), float() and printing, for a shape that depends on values, and "
+                    "for a function that has no kernel."
                 )
             if not self.instructions:
                 self.clear()
@@ -219,6 +222,12 @@ class Tape:
                 for storage in oversized:
                     storage.failure = queue.pool.refusal(storage.nbytes)
             return oversized[0].failure if oversized else failure
+
+    def refuse_in_trace(self, reason: str) -> None:
+        if self.is_tracing:
+            with self.device.lock:  # It may be another thread's trace.
+                if self.is_tracing:
+                    raise TraceError(f"can't compile {user_line()}\n{reason}")
 
     def abandon(self, reason: BaseException) -> None:
         """Drop the recorded work. Its results raise; imports keep what their owner wrote."""

@@ -9,6 +9,7 @@ from clarray._core import elementwise, ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.functions import warn_if_imaginary_is_lost
+from clarray._core.numbers import example_of, pinned
 from clarray._core.shell import NoKernel, handle_of, operands_of
 from clarray._core.ufunc_calls import ABSENT
 from clarray._routines import ufuncs
@@ -48,7 +49,7 @@ def clip(
         raise NoKernel
     source = a if isinstance(a, ClArray | np.ndarray) else np.asarray(a)
     if source.dtype.kind in "iu":  # A Python int beyond the dtype's range limits nothing.
-        limits = np.iinfo(source.dtype)
+        limits, a_min, a_max = np.iinfo(source.dtype), pinned(a_min), pinned(a_max)
         a_min = None if type(a_min) is int and a_min <= limits.min else a_min
         a_max = None if type(a_max) is int and a_max >= limits.max else a_max
     if a_max is None:
@@ -56,7 +57,8 @@ def clip(
             return ufuncs.positive(source, out=out, **keywords)
         return ufuncs.maximum(source, a_min, out=out, **keywords)
     if a_min is not None:
-        bounds = [x if type(x) in WEAK_TYPES else handle_of(x).dtype for x in (a_min, a_max)]
+        given = map(example_of, (a_min, a_max))
+        bounds = [x if type(x) in WEAK_TYPES else handle_of(x).dtype for x in given]
         dtype = keywords.get("dtype") or np.result_type(source.dtype, *bounds)
         casting = keywords.get("casting", "same_kind")
         source = ufuncs.maximum(source, a_min, dtype=dtype, casting=casting)

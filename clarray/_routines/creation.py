@@ -9,8 +9,9 @@ import numpy as np
 
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
+from clarray._core.numbers import converted, example_of
 from clarray._core.quantized import QuantizedArray
-from clarray._core.shell import NoKernel
+from clarray._core.shell import SCALAR_TYPES, NoKernel
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, DType, checked, computed_as
 from clarray._layout import Shape, checked_shape, dense, layout_of, named_order, order_like
@@ -129,7 +130,9 @@ def full(
     like: Any = None,
 ) -> ClArray:
     if dtype is None:
-        dtype = (fill_value if isinstance(fill_value, ClArray) else np.asarray(fill_value)).dtype
+        dtype = (
+            fill_value if isinstance(fill_value, ClArray) else np.asarray(example_of(fill_value))
+        ).dtype
     like = fill_value if like is None else like
     return _filled(empty(shape, dtype, order, device=device, like=like), fill_value)
 
@@ -322,11 +325,18 @@ def _unwritten(device: Device, dtype: Any, shape: Shape, order: Shape) -> ClArra
 
 def _filled(result: ClArray, value: Any) -> ClArray:
     result.handle.move_to_host_if_blank()
-    if not (isinstance(value, ClArray) or result.is_quantized or np.ndim(value)):
-        converted = np.empty((), result.dtype)
-        np.copyto(converted, value, casting="unsafe")
-        value = converted[()]
-    result[...] = value if isinstance(value, ClArray | np.generic) else np.asarray(value)
+    if result.is_quantized or value.__class__ not in SCALAR_TYPES:
+        result[...] = value if isinstance(value, ClArray) else np.asarray(value)
+        return result
+
+    dtype = result.dtype
+
+    def cast(number: Any) -> Any:
+        element = np.empty((), dtype)
+        np.copyto(element, number, casting="unsafe")
+        return element[()]
+
+    elementwise.assign(result.handle, converted(value, cast))
     return result
 
 

@@ -8,13 +8,23 @@ from clarray import _ops as ops
 from clarray._core import elementwise
 from clarray._core.array import ClArray
 from clarray._core.functions import Formula
+from clarray._core.numbers import open_ledgers
 from clarray._core.shell import operands_of
 from clarray._dtypes import UINT64, DType, NDArray
+from clarray._engine.tape import tape_of
+from clarray._runtime.device import default_device
 
 _LOW_HALF = 0xFFFFFFFF
 _THREEFRY_PARITY = 0x1BD11BDA
 _THREEFRY_ROTATIONS = ((17, 29, 16, 24), (13, 15, 26, 6))
 """For the even stages and the odd ones."""
+
+
+def refuse_in_trace() -> None:
+    """An operator would give the same numbers in every call."""
+    if open_ledgers:
+        advice = "Draw random numbers outside the function, and pass them as an argument."
+        tape_of(default_device()).refuse_in_trace(advice)
 
 
 def threefry(counters: Any, key: int) -> Any:

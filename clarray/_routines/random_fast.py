@@ -14,7 +14,7 @@ from clarray._core.array import ClArray
 from clarray._core.shell import device_among
 from clarray._dtypes import FLOAT32, FLOAT64, UINT64, DType
 from clarray._layout import Shape, checked_shape
-from clarray._routines.random_bits import multiply_high, threefry, unit_floats
+from clarray._routines.random_bits import multiply_high, refuse_in_trace, threefry, unit_floats
 from clarray._runtime.device import Device, default_device
 
 # One for all generators, since a lock of their own would stop them from being pickled.
@@ -103,6 +103,7 @@ class FastGenerator:
 
     def _bits(self, shape: Shape, device: Device, words: int = 1) -> list[Any]:
         """For each element, the next `words` blocks of 64 bits."""
+        refuse_in_trace()
         size = math.prod(shape)
         with _counter_lock:
             start, self._counter = self._counter, self._counter + size * words

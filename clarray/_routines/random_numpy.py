@@ -17,6 +17,7 @@ from clarray._core.shell import SCALAR_TYPES
 from clarray._dtypes import FLOAT32, FLOAT64
 from clarray._layout import Shape, checked_shape
 from clarray._routines import random_pcg
+from clarray._routines.random_bits import refuse_in_trace
 from clarray._runtime.counters import counters
 from clarray._runtime.device import default_device
 
@@ -29,6 +30,7 @@ _PLAIN_TYPES = SCALAR_TYPES | {type(None), type, str}
 
 def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call one of NumPy's random functions as a host operation."""
+    refuse_in_trace()
     name = function.__name__
     if name == "get_state":
         return function(*args, **kwargs)
@@ -116,6 +118,7 @@ class Generator(np.random.Generator):
 
     def _shape_to_jump(self, size: Any) -> Shape | None:
         """The shape of a draw that the device can make, and that is large enough to pay."""
+        refuse_in_trace()
         if size is None or type(self.bit_generator) is not np.random.PCG64:
             return None
         shape = checked_shape(size)

@@ -1,6 +1,7 @@
 """Connects clarray's routines to NumPy's names, and gives every other name its fallback."""
 
 import functools
+import operator
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -10,7 +11,8 @@ import numpy as np
 from clarray._core import small
 from clarray._core.array import run_in_numpy
 from clarray._core.dequantizing import call_on_values, has_quantized
-from clarray._core.nested import leaves
+from clarray._core.nested import leaves, map_leaves
+from clarray._core.numbers import open_ledgers, pinned
 from clarray._core.shell import ROUTINES, FasterInNumPy, NoKernel, is_small_work
 from clarray._routines.ufunc import Ufunc
 
@@ -22,6 +24,8 @@ _DIRECT_IF_SMALL = {
     *(np.mean, np.std, np.var, np.clip, np.round, np.where, np.roll, np.cumsum, np.cumprod),
     *(np.dot, np.vdot, np.inner, np.sort, np.searchsorted, np.trace),
 }
+# In a compiled function, any other routine pins the numbers that it is given.
+_TAKE_TRACED_NUMBERS = {np.clip, np.full, np.full_like, np.where, operator.setitem}
 
 
 def implements(
@@ -40,6 +44,8 @@ def implements(
         def with_fallback(*args: Any, **kwargs: Any) -> Any:
             if is_direct and (result := small.call(in_numpy, args, kwargs)) is not None:
                 return result
+            if open_ledgers and functions[0] not in _TAKE_TRACED_NUMBERS:
+                args, kwargs = map_leaves(pinned, (args, kwargs))
             if not takes_quantized and has_quantized((*args, *kwargs.values())):
                 return call_on_values(with_fallback, args, kwargs)
             try:

@@ -1,0 +1,205 @@
+"""`compile`, and the operators that it makes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clarray._compiling import fitting, tracing
+from clarray._compiling.replay import Replay
+from clarray._compiling.tracing import Returned, is_array
+from clarray._core.array import ClArray
+from clarray._core.nested import leaves, map_leaves
+from clarray._core.numbers import TracedNumber, pinned
+from clarray._core.shell import device_among
+from clarray._engine.tape import tape_of
+from clarray._runtime.device import default_device
+
+_TRACES_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Validation:
+    """True if the arguments fit. Otherwise false, with the `reason`."""
+
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return not self.reason
+
+    def __str__(self) -> str:
+        return self.reason or "the arguments fit"
+
+
+class Operator:
+    """A compiled function. Make one with `clarray.compile`."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        examples: tuple[Any, ...],
+        constants: Iterable[int | str],
+    ) -> None:
+        self._function = function
+        self._count = len(examples)
+        self._structure = _structure(examples)
+        self._is_flat = self._structure == (None,) * len(examples)
+        names = _names_of(function, len(examples))
+        declared = {_position(each, names) for each in constants}
+        owners = [n for n, example in enumerate(examples) for _ in leaves(example)]
+        self._names = [f"argument {names[n]}" for n in owners]
+        self._constants = {position for position, n in enumerate(owners) if n in declared}
+        flat = leaves(examples)
+        self._are_arrays = list(map(is_array, flat))
+        self._examples = {position: flat[position] for position in self._constants}
+        self._device = device_among(flat) or default_device()
+        self._replays: list[Replay] = []
+        """The last one used comes first."""
+        if reason := self._objection(self._trace(flat), flat, ()):
+            raise ValueError(reason)
+
+    @property
+    def kernels(self) -> list[str]:
+        """The OpenCL C of each kernel that a call launches, in order."""
+        return self._replays[0].sources
+
+    @property
+    def aux_bytes(self) -> int:
+        """The scratch memory that a call needs. Operators on one device share it."""
+        return sum(self._replays[0].blob_sizes)
+
+    def validate(self, *args: Any, out: Any = None) -> Validation:
+        """Whether a call would accept these arguments, and if not, why. Nothing runs."""
+        reason = self._misshapen(args)
+        return Validation(reason or self._objection(self._replays[0], leaves(args), _outs(out)))
+
+    def prepare(self) -> None:
+        """Build the kernels, allocate the scratch memory and do the work on the constants.
+
+        The first call does this if need be. Do it again after changing a constant's contents.
+        """
+        arrays = [self._examples.get(position) for position in range(len(self._names))]
+        del self._replays[1:]
+        self._replays[0].prepare(arrays)
+
+    def __call__(self, *args: Any, out: Any = None) -> Any:
+        """Run it. `out` is an array for the result, or one for each array among the results."""
+        replay, arrays, numbers = self._replays[0], args, ()
+        trace = replay.trace
+        outs = () if out is None else (out,) if type(out) is ClArray else _outs(out)
+        results = None
+        if self._is_flat and len(args) == self._count and len(outs) in (0, len(trace.results)):
+            if trace.ledger.entries:
+                numbers = trace.ledger.evaluate(args)  # type: ignore[assignment]
+            if numbers is not None:
+                arrays = (*args, *trace.reached) if trace.reached else args
+                results = replay.run_directly(arrays, numbers, outs)
+        if results is None:
+            trace, numbers, results = self._call_in_general(args, outs)
+        if type(trace.returned) is Returned:
+            return results[0]
+
+        def fill(leaf: Any) -> Any:
+            if type(leaf) is Returned:
+                return results[leaf.position]
+            return numbers[leaf.entry] if type(leaf) is TracedNumber else leaf
+
+        return map_leaves(fill, trace.returned)
+
+    def _call_in_general(self, args: tuple[Any, ...], outs: Sequence[Any]) -> tuple[Any, Any, Any]:
+        if reason := self._misshapen(args):
+            raise ValueError(reason)
+        flat = list(map(pinned, leaves(args)))
+        with self._device.lock:
+            if reason := self._objection(self._replays[0], flat, ()):
+                raise ValueError(reason)
+            replay, numbers = self._replay_for(flat)
+            if reason := self._objection(replay, flat, outs):
+                raise ValueError(reason)
+            arrays = [*flat, *replay.trace.reached]
+            results = None
+            if not tape_of(self._device).is_tracing:
+                self._examples = {position: flat[position] for position in self._constants}
+                arrays = replay.made_ready(arrays, outs)
+                results = replay.run_directly(arrays, numbers, outs)
+            if results is None:
+                results = replay.run_on_tape(arrays, numbers, outs)
+        return replay.trace, numbers, results
+
+    def _replay_for(self, flat: Sequence[Any]) -> tuple[Replay, Sequence[Any]]:
+        """The trace that holds for these numbers, with its ledger's values."""
+        for replay in self._replays:
+            if (numbers := replay.trace.ledger.evaluate(flat)) is not None:
+                self._replays = [replay, *(each for each in self._replays if each is not replay)]
+                return replay, numbers
+        replay = self._trace(flat)
+        return replay, [entry.value for entry in replay.trace.ledger.entries]
+
+    def _trace(self, flat: Sequence[Any]) -> Replay:
+        def call(arguments: list[Any]) -> Any:
+            remaining = iter(arguments)
+            return self._function(*map_leaves(lambda _: next(remaining), self._structure))
+
+        replay = Replay(tracing.trace(call, flat, self._names, self._constants, self._device))
+        self._replays = [replay, *self._replays[: _TRACES_KEPT - 1]]
+        return replay
+
+    def _misshapen(self, args: tuple[Any, ...]) -> str:
+        if len(args) != self._count:
+            return f"the operator takes {self._count} arguments, not {len(args)}"
+        if repr(_structure(args)) != repr(self._structure):  # The order of keys matters too.
+            return "the arguments must be in tuples, lists and dicts just as the examples were"
+        for name, value, was_array in zip(self._names, leaves(args), self._are_arrays):
+            if is_array(value) and not was_array:
+                return f"{name} is an array, but its example was not"
+        return ""
+
+    def _objection(self, replay: Replay, flat: Sequence[Any], outs: Sequence[Any]) -> str:
+        return next(fitting.objections(replay.trace, [*flat, *replay.trace.reached], outs), "")
+
+    def __repr__(self) -> str:
+        name = getattr(self._function, "__name__", repr(self._function))
+        return (
+            f"<clarray.Operator {name}: {len(self.kernels)} kernels, {self.aux_bytes:,} aux bytes>"
+        )
+
+
+def compile(
+    function: Callable[..., Any], /, *examples: Any, constants: Iterable[int | str] | int | str = ()
+) -> Operator:
+    """Trace a function for arguments like these examples, and plan it as an `Operator`.
+
+    `constants` names the arguments, or gives their positions, whose contents stay the same from
+    call to call. Work that depends only on them is done once.
+    """
+    return Operator(
+        function, examples, [constants] if isinstance(constants, int | str) else constants
+    )
+
+
+def _structure(args: tuple[Any, ...]) -> Any:
+    return map_leaves(lambda _: None, args)
+
+
+def _outs(out: Any) -> Sequence[Any]:
+    return () if out is None else leaves(out)
+
+
+def _names_of(function: Callable[..., Any], count: int) -> list[str]:
+    """Those of the first parameters, or their positions where they have none."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-ins don't tell.
+        parameters = []
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return [*names, *map(str, range(len(names), count))][:count]
+
+
+def _position(constant: int | str, names: list[str]) -> int:
+    if constant in names:
+        return names.index(constant)  # type: ignore[arg-type]
+    if isinstance(constant, str) or not -len(names) <= constant < len(names):
+        raise ValueError(f"constants has {constant!r}, but the arguments are {', '.join(names)}")
+    return constant % len(names)
