@@ -24,6 +24,8 @@ from clarray._engine.control import Stats as Stats
 from clarray._engine.control import fused as fused
 from clarray._engine.control import stats as stats
 from clarray._engine.control import synchronize as synchronize
+from clarray._engine.profiling import Profile as Profile
+from clarray._engine.profiling import profile as profile
 from clarray._engine.tape import TraceError as TraceError
 from clarray._quantization import *
 from clarray._routines.arithmetic import *

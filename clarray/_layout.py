@@ -7,6 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -160,6 +161,18 @@ def checked_shape(shape: Any) -> Shape:
     if len(extents) > 64:
         raise ValueError(f"an array has at most 64 dimensions, not {len(extents)}")
     return extents
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """As NumPy's function, which takes only 32 of an array's 64 axes."""
+    result = []
+    for extents in zip_longest(*map(reversed, shapes), fillvalue=1):
+        longer = set(extents) - {1}
+        if len(longer) > 1:
+            listed = " ".join(map(str, shapes))
+            raise ValueError(f"operands could not be broadcast together with shapes {listed}")
+        result.append(longer.pop() if longer else 1)
+    return tuple(reversed(result))
 
 
 def address(array: NDArray) -> int:

@@ -99,7 +99,6 @@ def interrupted_at(number):
         sys.setprofile(None)
 
 
-@pytest.mark.xfail(reason="a flush is unguarded just before and after it runs its plan")
 @pytest.mark.parametrize("as_gpu", [False, True])
 def test_ctrl_c_anywhere(as_gpu):
     with contextlib.closing(new_device(as_gpu)) as device:

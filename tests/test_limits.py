@@ -79,7 +79,6 @@ def test_the_limit_on_rank_is_named(device, name):
         TOO_DEEP[name](clarray.ones(40_000))
 
 
-@pytest.mark.xfail(reason="numpy.broadcast_shapes takes only 32 axes")
 def test_the_highest_rank_works(kernel_device):
     data = sample((2, *(1,) * 61, 3, 4), "i4")
     assert_same((clarray.asarray(data).T + 1).sum(0), (data.T + 1).sum(0))

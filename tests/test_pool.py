@@ -189,7 +189,6 @@ clarray.synchronize()
 """
 
 
-@pytest.mark.xfail(reason="reading a small array does not ask for the queue")
 def test_every_use_of_a_closed_device_s_arrays_raises():
     assert output_of(USES) == ""
 

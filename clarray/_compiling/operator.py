@@ -199,7 +199,7 @@ def _names_of(function: Callable[..., Any], count: int) -> list[str]:
 
 def _position(constant: int | str, names: list[str]) -> int:
     if constant in names:
-        return names.index(constant)  # type: ignore[arg-type]
+        return names.index(constant)
     if isinstance(constant, str) or not -len(names) <= constant < len(names):
         raise ValueError(f"constants has {constant!r}, but the arguments are {', '.join(names)}")
     return constant % len(names)

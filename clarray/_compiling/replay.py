@@ -112,6 +112,7 @@ class Replay:
         handle: Handle = (
             array.handle if isinstance(array, ClArray) else host.upload(self.device, array)
         )
+        host.join_trace(handle)
         if handle.host is not None:
             handle.root.move_to_device()
         return handle
@@ -148,7 +149,7 @@ class Replay:
             if tape.is_tracing or not self._is_prepared(arrays):
                 return None
             storages: dict[int, Any] = {}
-            shifts = {}
+            shifts: dict[int, int] = {}
             try:
                 for parameter in self._variables:
                     array = arrays[parameter.position]
@@ -185,7 +186,7 @@ class Replay:
                     return None
                 exposed = [storage for storage in everything if storage.exposures]
 
-            if tape.instructions:
+            if tape.storages:
                 tape.flush("an operator was called")
             blocks = self._blocks.copy()  # type: ignore[union-attr]
             for buffer, storage in storages.items():
@@ -202,7 +203,7 @@ class Replay:
             with fenced(exposed) if exposed else _UNFENCED:
                 try:
                     for launch in self.plan.launches:
-                        start(launch, queue, blocks, scalars, shifts)
+                        start(launch, queue, blocks, scalars, shifts, {})
                 except BaseException as error:
                     for storage in written:
                         storage.failure = RuntimeError(f"an operator was stopped by {error!r}")

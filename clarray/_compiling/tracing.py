@@ -182,8 +182,8 @@ def _keep(traced: Trace, tape: Tape, first_serial: int, argument_count: int) -> 
     written = {entry.out for entry in traced.entries}
     returned = {result.slot for result in traced.results}
     for slot, storage in enumerate(tape.storages):
-        if storage.serial < first_serial:
-            root: Any = storage.owner()
+        root: Any = storage.owner()
+        if storage.serial < first_serial and root is not None:
             position, name = argument_count + len(traced.reached), "an array from outside it"
             traced.parameters.append(
                 Parameter(name, position, slot, root.form, root.start, root.dtype)

@@ -93,7 +93,8 @@ class Conversions(Notebook):
         if handle.size != 1:
             advice = ": use any() or all()?" if error is ValueError else ""
             raise error(f"an array of {handle.size} elements is not one value{advice}")
-        return self.to_numpy() if handle.host is None else handle.host
+        is_at_hand = handle.host is not None and handle.device.min_kernel_size
+        return handle.host if is_at_hand else self.to_numpy()  # type: ignore[return-value]
 
     def __bool__(self) -> bool:
         return bool(self._only_element(ValueError))

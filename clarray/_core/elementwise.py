@@ -21,6 +21,7 @@ from clarray._layout import (
     Form,
     Layout,
     Shape,
+    broadcast_shapes,
     common_order,
     dense,
     formed,
@@ -123,7 +124,7 @@ def _at_once(
 
 @lru_cache(maxsize=1024)
 def _size_of(shape: Shape, other: Shape) -> int:
-    return prod(np.broadcast_shapes(shape, other))
+    return prod(broadcast_shapes(shape, other))
 
 
 def _recorded(
@@ -227,7 +228,7 @@ def call_into(
         raise TypeError(f"where must be a boolean array, not {mask.dtype}")
     results = call(function, operands, None, options)
     others = [x.shape for x in (*outs, mask) if type(x) is Handle]
-    shape = np.broadcast_shapes(results[0].shape, *others)
+    shape = broadcast_shapes(results[0].shape, *others)
     dtypes = [x.dtype if type(x) is Handle else _dtype_of(type(x)) for x in operands]
     _resolve(function, (*dtypes, *(out and out.dtype for out in outs)), options)
     for out in filter(None, outs):
@@ -339,7 +340,7 @@ def _prepare(
     arrays = [x for x in layouts if isinstance(x, Layout)]
     dtypes = [x.dtype if isinstance(x, Layout) else _dtype_of(x) for x in layouts]
     loop = _resolve(function, (*dtypes, *[out and out.dtype] * function.nout), options)
-    shape = np.broadcast_shapes(*(x.shape for x in arrays + ([out] if out else [])))
+    shape = broadcast_shapes(*(x.shape for x in arrays + ([out] if out else [])))
     if out is not None:
         _check_output_shape(out.shape, shape)
 

@@ -14,9 +14,10 @@ from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.shell import Shell, device_among
 from clarray._dtypes import NDArray, is_supported
-from clarray._runtime.callers import user_line
+from clarray._runtime.callers import user_depth
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
+from clarray._runtime.timeline import timed
 
 _LARGE_TRANSFER = 1 << 24
 _warned: set[str] = set()
@@ -50,7 +51,10 @@ def run(
             may_write_any=True,
         )
     device = device_among(leaves((args, kwargs))) if is_by_choice else None
-    with host.guard(device) if device else nullcontext():
+    with (
+        timed("host" if is_by_choice else "fallback", name),
+        host.guard(device) if device else nullcontext(),
+    ):
         return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
 
 
@@ -138,4 +142,4 @@ class _Call:
             message = (
                 f"{self.name} runs in NumPy, so {fetched:,} bytes were fetched from the device"
             )
-            warnings.warn(message, FallbackWarning, stacklevel=user_line().depth)
+            warnings.warn(message, FallbackWarning, stacklevel=user_depth())

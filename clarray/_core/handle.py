@@ -233,7 +233,6 @@ class Handle(View):
         storage = Storage(self.device, stop - start)
         storage.staged = np.zeros(stop - start, np.uint8)
         self.layout.over(storage.staged)[...] = self.host
-        storage.serial = 0  # Its contents are older than any trace.
         self.rebind(storage, {handle: handle.layout for handle in (self, *self.live_views())})
 
     def move_to_host_if_blank(self) -> None:

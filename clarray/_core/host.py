@@ -17,7 +17,7 @@ from clarray._layout import Layout, address, dense, layout_of, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.shadow import PAGE
-from clarray._runtime.storage import UNUSED, Storage
+from clarray._runtime.storage import UNUSED, Storage, copy_on_host
 
 # Small steps that follow a pending result are recorded, so that a row's statistics stay in the
 # kernel that uses them. After this many in a row the program has plainly moved on to small work.
@@ -37,7 +37,7 @@ def upload(device: Device, array: NDArray, dtype: Any = None, order: str = "K") 
     handle = Handle.unwritten(device, layout)
     assert handle.storage is not None
     if device.shares_memory:
-        layout.over(handle.storage.memory())[...] = array
+        copy_on_host(layout.over(handle.storage.memory()), array, "to the device")
         counters.bytes_to_device += layout.nbytes
     else:
         device.queue.pool.check_size(layout.nbytes)
@@ -87,6 +87,7 @@ def join_trace(handle: Handle) -> None:
             with handle.device.lock:  # It may be another thread's trace.
                 if tape.is_tracing:
                     root.move_to_device()
+                    root.storage.serial = 0  # type: ignore[union-attr]
 
 
 def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle | None) -> bool:
@@ -204,6 +205,7 @@ class Mirror:
             self._blanks[handle.root] = handle.storage.nbytes
             handle.root.move_to_host_if_blank()
         if handle.storage is None:
+            handle.device.check_open()
             self._host_handles.append(handle)
         elif handle.size:
             start, stop = handle.layout.span

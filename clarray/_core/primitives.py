@@ -19,6 +19,7 @@ from clarray._layout import Form, Layout, Shape, common_order, dense, formed, or
 from clarray._ops import Op
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
+from clarray._runtime.storage import copy_on_host
 
 _GATHER = Op("gather", {}, ops.COSTLY)
 _Recipe: TypeAlias = tuple[Step, Form, int]
@@ -91,7 +92,7 @@ def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
 
 
 def require(values: Handle, judge: Callable[[NDArray], object]) -> None:
-    """Show a new tensor's bytes to a function that may raise: now, or in each call of an operator."""
+    """Show a new tensor's bytes to a function that may raise: now, or in an operator's calls."""
     tape = tape_of(values.device)
     with values.device.lock:
         if tape.is_tracing:
@@ -104,9 +105,11 @@ def to_numpy(source: Handle) -> NDArray:
     """A copy in host memory that nothing else refers to."""
     layout = None if source.form is None else source.layout
     if layout is None or not layout.size or source.settled().is_on_host:
-        array = np.array(host.Mirror([source]).array(source))
-        counters.bytes_to_host += 0 if layout is None else array.nbytes
-        return array
+        array = host.Mirror([source]).array(source)
+        if layout is None:
+            return np.array(array)
+        counters.bytes_to_host += array.nbytes
+        return copy_on_host(np.empty_like(array), array, "to the host")
     source.settled().check_host_access()
     start, stop = layout.span
     if stop - start > max(2 * layout.nbytes, 1 << 16):  # Leave the gaps behind.

@@ -13,7 +13,7 @@ from clarray._core.shell import borrow
 from clarray._dtypes import FLOAT64, DType, NDArray
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
-from clarray._layout import dense, layout_of
+from clarray._layout import broadcast_shapes, dense, layout_of
 from clarray._runtime.device import Device
 from clarray._runtime.trials import BuildError, failure_log
 
@@ -56,7 +56,7 @@ class UserFunction:
         return out
 
     def _on_device(self, arrays: list[NDArray]) -> NDArray:
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        shape = broadcast_shapes(*(array.shape for array in arrays))
         inputs = tuple(layout_of(array).packed().broadcast_to(shape) for array in arrays)
         layout = dense(self._code.result, shape)
         result = Handle.unwritten(self._device, layout, layout.nbytes)

@@ -66,7 +66,11 @@ def fused() -> Iterator[None]:
 
 def synchronize() -> None:
     """Run all recorded work, on every device, and wait for it. Raises if any could not run."""
-    failures = [tape.flush("synchronize() was called") for tape in _tapes()]
+    finish("synchronize() was called")
+
+
+def finish(reason: str) -> None:
+    failures = [tape.flush(reason) for tape in _tapes()]
     for device in list(opened):
         device.queue.wait()
     for failure in filter(None, failures):

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from clarray._engine.plan import HostCall, Launch, Plan
+from clarray._runtime import timeline
+from clarray._runtime.callers import Line
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.pool import Block
@@ -30,10 +32,12 @@ def execute(
     storages: Sequence[Storage],
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
+    lines: Mapping[int, Line],
 ) -> BaseException | None:
     """Queue every kernel, and return the first failure. It spoils only what depends on it.
 
-    `shifts` gives, for some buffers, how many bytes further on than planned the work lies.
+    `shifts` gives, for some buffers, how many bytes further on than planned the work lies. In a
+    profile, `lines` gives the user's line for each instruction.
     """
     queue, slots = device.queue, len(storages)
     blocks: list[Any] = [None] * len(plan.buffer_sizes)
@@ -52,7 +56,7 @@ def execute(
                 for buffer in launch.acquires:
                     if blocks[buffer] is None:
                         blocks[buffer] = queue.pool.allocate(plan.buffer_sizes[buffer])
-                start(launch, queue, blocks, scalars, shifts)
+                start(launch, queue, blocks, scalars, shifts, lines)
             except Exception as error:
                 # Its traceback would keep this frame, and so every block, alive.
                 failures.update(dict.fromkeys(launch.writes, error.with_traceback(None)))
@@ -71,6 +75,7 @@ def execute(
             storage.failure, storage.staged = failures.get(buffer), None
             if buffer != slot:
                 storage.block = blocks[buffer]
+            storage.is_stale = False
         queue.submit()
     return next(iter(failures.values()), None)
 
@@ -81,11 +86,16 @@ def start(
     blocks: Sequence[Block],
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
+    lines: Mapping[int, Line],
 ) -> None:
     """Queue a kernel, or call a host function, all of whose buffers have blocks."""
     task = launch.task
     if isinstance(task, HostCall):
-        _call_on_host(task, queue, blocks, shifts)
+        queue.wait()
+        with timeline.timed(
+            "host", launch.about.name, launch.about.nbytes, _lines_of(launch, lines)
+        ):
+            _call_on_host(task, blocks, shifts)
         return
     source, buffers, sizes, wanted, padding, struct_in_buffer, items, group = task
     starts = launch.packed_starts
@@ -100,18 +110,22 @@ def start(
         arguments.append(holder.buffer)
     else:
         arguments.append(packed)
-    queue.launch(queue.programs.kernel(source), arguments, items, group)
+    seconds = queue.launch(queue.programs.kernel(source), arguments, items, group)
+    if timeline.listeners:
+        name, _, nbytes = launch.about
+        timeline.note("kernel", name, seconds, nbytes, _lines_of(launch, lines))
 
 
-def _call_on_host(
-    call: HostCall, queue: Queue, blocks: Sequence[Block], shifts: Mapping[int, int]
-) -> None:
+def _lines_of(launch: Launch, lines: Mapping[int, Line]) -> list[Line]:
+    return list(dict.fromkeys(lines[n] for n in launch.about.origins if n in lines))
+
+
+def _call_on_host(call: HostCall, blocks: Sequence[Block], shifts: Mapping[int, int]) -> None:
     arrays = []
     for buffer, layout in zip(call.buffers, call.layouts):
         memory = blocks[buffer].memory
         assert memory is not None
         arrays.append(layout.over(memory, -shifts.get(buffer, 0)))
-    queue.wait()
     counters.host_ops += 1
     with np.errstate(all="ignore"):
         call.function.run(*arrays)

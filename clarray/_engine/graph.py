@@ -64,6 +64,8 @@ class Node(Contents):
     """None stands for an iota."""
     is_whole: bool
     """Whether it alone fills a buffer of its own, so that readers may recompute it instead."""
+    origin: int
+    """The number of the instruction that it comes from."""
     prior: Contents | None = None
     """The version that shows through where it does not write."""
     stays_apart: bool = False
@@ -133,9 +135,9 @@ class Graph:
         fills = [_fills(step, slots.sizes[slot]) for step, slot, _, _ in instructions]
         last_fill = {slot: n for n, (_, slot, _, _) in enumerate(instructions) if fills[n]}
         self._has_updates = not all(fills) or bool(slots.exposed)
-        scalars = 0
+        scalars = self._origin = 0
         for number, (step, slot, input_slots, starts) in enumerate(instructions):
-            step = step.moved(starts) if starts else step
+            step, self._origin = step.moved(starts) if starts else step, number
             inputs: list[Contents | Scalar | None] = []
             for source in input_slots:
                 if source == SCALAR:
@@ -163,7 +165,9 @@ class Graph:
 
     def _define(self, step: Step, inputs: list[Contents | Scalar | None]) -> Node:
         buffer = self._new_buffer(step.out.nbytes)
-        node = Node(buffer, len(self.nodes), step=step, inputs=inputs, is_whole=True)
+        node = Node(
+            buffer, len(self.nodes), step=step, inputs=inputs, is_whole=True, origin=self._origin
+        )
         self.nodes.append(node)
         if step.callee is not None:
             node.stays_apart = True
@@ -219,7 +223,15 @@ class Graph:
         buffer: Buffer,
         prior: Contents | None,
     ) -> Node:
-        node = Node(buffer, len(self.nodes), step=step, inputs=inputs, is_whole=False, prior=prior)
+        node = Node(
+            buffer,
+            len(self.nodes),
+            step=step,
+            inputs=inputs,
+            is_whole=False,
+            origin=self._origin,
+            prior=prior,
+        )
         self.nodes.append(node)
         buffer.writers.append(node)
         return node

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from math import prod
 from typing import NamedTuple
 
 from clarray._codegen.arguments import Kernel
@@ -17,9 +19,11 @@ from clarray._engine.group import Group
 from clarray._engine.lowering import lower
 from clarray._engine.step import HostFunction, Instruction
 from clarray._layout import Layout
+from clarray._runtime.timeline import timed
 from clarray._target import Target
 
 _PLANS_KEPT = 512
+_NAMED_STEPS = 5
 
 
 class HostCall(NamedTuple):
@@ -28,12 +32,23 @@ class HostCall(NamedTuple):
     layouts: tuple[Layout, ...]
 
 
+class About(NamedTuple):
+    """What a profile tells of a launch."""
+
+    name: str
+    origins: list[int]
+    """The numbers of the instructions that it works for, in order."""
+    nbytes: int
+    """Read and written, were each cached after its first use."""
+
+
 @dataclass(eq=False)
 class Launch:
     task: Kernel | HostCall
     writes: tuple[int, ...]
     starts: tuple[int, ...]
     """For each of the task's buffers, the byte that it takes to be the first."""
+    about: About
     takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
     acquires: list[int] = field(default_factory=list)
@@ -56,7 +71,11 @@ class Plan(NamedTuple):
 
 @lru_cache(_PLANS_KEPT)
 def plan(instructions: tuple[Instruction, ...], slots: Slots, target: Target) -> Plan:
-    graph = Graph(instructions, slots)
+    with timed("plan", "fusing and writing kernels"):
+        return _plan(Graph(instructions, slots), slots, target)
+
+
+def _plan(graph: Graph, slots: Slots, target: Target) -> Plan:
     sizes = [buffer.nbytes for buffer in graph.buffers]
     alive = {slot: graph.latest[slot] for slot in slots.alive}.items()
     kept = {version.buffer.number for _, version in alive}.union(slots.exposed)
@@ -91,15 +110,19 @@ def _call_launches(node: Node, sizes: list[int]) -> Iterator[Launch]:
     layouts = (*node.step.inputs, node.step.out)
     assert callee is not None
     if isinstance(callee, HostFunction):
-        yield Launch(HostCall(callee, tuple(buffers), layouts), (buffers[-1],), (0,) * len(buffers))
+        about = About(callee.name, [node.origin], sum(layout.nbytes for layout in layouts))
+        call = HostCall(callee, tuple(buffers), layouts)
+        yield Launch(call, (buffers[-1],), (0,) * len(buffers), about)
         return
     starts = [layout.offset for layout in layouts] + [0] * len(callee.scratch)
     buffers += range(len(sizes), len(sizes) + len(callee.scratch))
     sizes += callee.scratch
+    lengths = [*(layout.nbytes for layout in layouts), *callee.scratch]
     for kernel in callee.kernels:
         placed = kernel._replace(buffers=tuple(buffers[n] for n in kernel.buffers))
         writes = tuple(buffers[len(node.inputs) :])
-        yield Launch(placed, writes, tuple(starts[n] for n in kernel.buffers))
+        about = About(callee.name, [node.origin], sum(lengths[n] for n in set(kernel.buffers)))
+        yield Launch(placed, writes, tuple(starts[n] for n in kernel.buffers), about)
 
 
 def _nest_launches(
@@ -111,10 +134,33 @@ def _nest_launches(
     takeovers = _takeovers(nest, fresh, [b for b in dying if b not in outputs], sizes)
     nest.overwritten = frozenset((*takeovers, *read))
     kernels = list(generate(nest, target, sizes))
+    nodes = [task.node for task in reversed(group.tasks)]
+    names = list(dict.fromkeys(map(_name_of, nodes)))
+    name = ", ".join(
+        names if len(names) <= _NAMED_STEPS else [*names[: _NAMED_STEPS - 1], "...", names[-1]]
+    )
+    origins, traffic = sorted({node.origin for node in nodes}), _traffic(nest, sizes)
     for kernel in kernels:
+        about = About(name, origins, sum(traffic.get(b, sizes[b]) for b in kernel.buffers))
         writes = tuple(b for b in kernel.buffers if b in outputs or b not in read)
         starts = (0,) * len(kernel.buffers)
-        yield Launch(kernel, writes, starts, takeovers if len(kernels) == 1 else {})
+        yield Launch(kernel, writes, starts, about, takeovers if len(kernels) == 1 else {})
+
+
+def _name_of(node: Node) -> str:
+    is_by_ufunc = node.step.reduced is not None and len(node.inputs) == 1
+    return node.step.op.name + ".reduce" * is_by_ufunc
+
+
+def _traffic(nest: Nest, sizes: list[int]) -> dict[int, int]:
+    touched: Counter[tuple[int, bool]] = Counter()
+    for access in nest.accesses():
+        variables = nest.outer + nest.inner if access.is_gathered else access.at.variables
+        count = prod(var.extent for var in variables)
+        touched[access.buffer, access.is_store] += count * access.dtype.itemsize
+    return {
+        b: min(touched[b, False], sizes[b]) + min(touched[b, True], sizes[b]) for b, _ in touched
+    }
 
 
 def _takeovers(nest: Nest, fresh: list[int], dying: list[int], sizes: list[int]) -> dict[int, int]:

@@ -13,7 +13,8 @@ from clarray._engine.execute import build, execute
 from clarray._engine.graph import Slots
 from clarray._engine.shifting import shifted_plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
-from clarray._runtime.callers import user_line
+from clarray._runtime import timeline
+from clarray._runtime.callers import Line, user_line
 from clarray._runtime.device import Device
 from clarray._runtime.storage import UNUSED, Storage, fenced
 
@@ -23,6 +24,7 @@ _HARD_LIMIT = 512
 _CUT_WINDOW = 4
 # Memory that only the tape keeps from being freed.
 _MAX_RETAINED_BYTES = 1 << 28
+_BYTES_BETWEEN_CHECKS = 1 << 22
 _BROADCAST_GROWTH = 16
 
 is_fused = ContextVar("is_fused", default=False)
@@ -66,14 +68,20 @@ class Tape:
         self.scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
+        self._filled: list[Storage] = []
+        self._lines: dict[int, Line] = {}
+        self._is_running = False
+        """Outside a flush, this is set only if Ctrl-C kept that from tidying up."""
 
     def record(self, step: Step, out: View, sources: Sequence[Any]) -> None:
         """Append a step. A source is a view, a NumPy scalar, or None for an iota."""
         device, written = self.device, out.storage
         with device.lock:
+            if self._is_running:
+                self._recover()
             is_shared = device.has_outside_memory and self._admit(written, sources)
-            slots, scalars, is_moved = [], self.scalars, out.start
-            known = len(scalars)
+            slots, scalars, instructions, is_moved = [], self.scalars, self.instructions, out.start
+            scalars_before, number = len(scalars), len(instructions)
             try:
                 for source in sources:
                     if isinstance(source, View):
@@ -86,18 +94,21 @@ class Tape:
                         scalars.append(source)
                         slots.append(SCALAR)
                 slot = written.slot if written.slot != UNUSED else self.enter(written)
-                starts = _starts(out, sources) if is_moved else ()
+                written.is_stale = True
+                instructions.append(
+                    (step, slot, tuple(slots), _starts(out, sources) if is_moved else ())
+                )
             except BaseException:  # Ctrl-C must not leave scalars that later steps would read.
-                del scalars[known:]
+                del scalars[scalars_before:], instructions[number:]
                 raise
-            written.is_stale = True
-            self.instructions.append((step, slot, tuple(slots), starts))
+            if timeline.listeners:
+                self._lines[number] = user_line()
             if step.size >= device.min_kernel_size:
                 self.small_steps = 0
             if (
                 is_shared
-                or len(self.instructions) >= _SOFT_LIMIT
-                or self._bytes_since_check > _MAX_RETAINED_BYTES // 4
+                or number + 1 >= _SOFT_LIMIT
+                or self._bytes_since_check > _BYTES_BETWEEN_CHECKS
             ) and not self.is_tracing:
                 self._flush_if_due(written, is_shared)
 
@@ -105,6 +116,7 @@ class Tape:
         if storage.block is not None or storage.staged is not None:
             storage.recall()
             self._bytes_since_check += storage.nbytes
+            self._filled.append(storage)
         slot = len(self.storages)
         self.storages.append(storage)
         storage.slot = slot
@@ -149,10 +161,10 @@ class Tape:
                 written.allocated()  # Raises it.
         elif len(self.instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
             self._flush_unless_costly("many operations were waiting")
-        elif self._bytes_since_check > _MAX_RETAINED_BYTES // 4:
+        elif self._bytes_since_check > _BYTES_BETWEEN_CHECKS:
             self._bytes_since_check = 0
-            filled = (s for s in self.storages if s.block is not None or s.staged is not None)
-            if sum(s.nbytes for s in filled if s.owner() is None) > _MAX_RETAINED_BYTES:
+            dead = sum([s.nbytes for s in self._filled if s.owner() is None])
+            if dead > min(_MAX_RETAINED_BYTES, self.device.memory_limit // 4):
                 self._flush_unless_costly("much memory was waiting to be freed")
 
     def _flush_unless_costly(self, reason: str) -> None:
@@ -187,8 +199,11 @@ class Tape:
                     "for bool(), float() and printing, for a shape that depends on values, and "
                     "for a function that has no kernel."
                 )
+            if self._is_running:
+                self._recover()
             if not self.instructions:
-                self.clear()
+                if self.storages:
+                    self.clear()
                 return None
             storages, queue = self.storages, device.queue
             sizes = tuple([storage.nbytes for storage in storages])
@@ -206,21 +221,23 @@ class Tape:
                 plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
                 build(plan, queue)
             except Exception as error:  # It would fail again, and block all later work.
-                self.abandon(error)
+                self._abandon(error)
                 raise
-            has_started = False
+            if timeline.listeners:
+                timeline.note("flush", reason, 0.0)
             try:
                 with fenced([storages[n] for n in exposed]) if exposed else _UNFENCED:
-                    has_started = True
-                    failure = execute(plan, device, storages, self.scalars, shifts)
+                    self._is_running = True
+                    failure = execute(plan, device, storages, self.scalars, shifts, self._lines)
             except BaseException as error:
-                if not has_started:
-                    self.abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
+                if self._is_running:
+                    self._recover()
+                elif isinstance(error, Exception):
+                    self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
                 raise
-            finally:
-                self.clear()
-                for storage in oversized:
-                    storage.failure = queue.pool.refusal(storage.nbytes)
+            for storage in oversized:
+                storage.failure = queue.pool.refusal(storage.nbytes)
+            self.clear()
             return oversized[0].failure if oversized else failure
 
     def refuse_in_trace(self, reason: str) -> None:
@@ -229,7 +246,14 @@ class Tape:
                 if self.is_tracing:
                     raise TraceError(f"can't compile {user_line()}\n{reason}")
 
-    def abandon(self, reason: BaseException) -> None:
+    def _recover(self) -> None:
+        """After Ctrl-C in a flush, what was not yet given its result raises."""
+        for storage in self.storages:
+            if storage.is_stale:
+                storage.failure = KeyboardInterrupt()
+        self.clear()
+
+    def _abandon(self, reason: BaseException) -> None:
         """Drop the recorded work. Its results raise; imports keep what their owner wrote."""
         for storage in self.storages:
             if storage.is_stale and not storage.is_imported:

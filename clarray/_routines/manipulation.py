@@ -9,7 +9,7 @@ from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel, device_among, handle_of
 from clarray._dtypes import checked
-from clarray._layout import common_order, dense
+from clarray._layout import broadcast_shapes, common_order, dense
 from clarray._routines.creation import asarray
 from clarray._routines.registry import implements
 
@@ -94,7 +94,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> ClArray:
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[ClArray, ...]:
     device = device_among(args)
     arrays = [asarray(x, device=None if isinstance(x, ClArray) else device) for x in args]
-    shape = np.broadcast_shapes(*(each.shape for each in arrays))
+    shape = broadcast_shapes(*(each.shape for each in arrays))
     return tuple(each if each.shape == shape else broadcast_to(each, shape) for each in arrays)
 
 

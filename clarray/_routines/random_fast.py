@@ -13,7 +13,7 @@ from clarray._core import primitives
 from clarray._core.array import ClArray
 from clarray._core.shell import device_among
 from clarray._dtypes import FLOAT32, FLOAT64, UINT64, DType
-from clarray._layout import Shape, checked_shape
+from clarray._layout import Shape, broadcast_shapes, checked_shape
 from clarray._routines.random_bits import multiply_high, refuse_in_trace, threefry, unit_floats
 from clarray._runtime.device import Device, default_device
 
@@ -164,8 +164,8 @@ def _device_of(*parameters: Any) -> Device:
 def _shape(size: Any, *parameters: Any) -> Shape:
     shapes = [parameter.shape for parameter in parameters]
     if size is None:
-        return np.broadcast_shapes(*shapes)
+        return broadcast_shapes(*shapes)
     shape = checked_shape(size)
-    if np.broadcast_shapes(shape, *shapes) != shape:
+    if broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"parameters of shapes {shapes} do not fit size {shape}")
     return shape

@@ -4,12 +4,12 @@ import linecache
 import sys
 from typing import NamedTuple
 
+_LIBRARIES = frozenset({"clarray", "numpy", "contextlib"})
+
 
 class Line(NamedTuple):
     file: str
     number: int
-    depth: int
-    """How many frames above the caller it is, as `warnings.warn` counts them."""
 
     @property
     def text(self) -> str:
@@ -20,11 +20,13 @@ class Line(NamedTuple):
 
 
 def user_line() -> Line:
-    """The innermost line that is neither clarray's nor NumPy's."""
+    frame = sys._getframe(user_depth() - 1)
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def user_depth() -> int:
+    """The `stacklevel` of the innermost line that is neither clarray's nor NumPy's."""
     frame, depth = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, depth = frame.f_back, depth + 1
-    return Line(frame.f_code.co_filename, frame.f_lineno, depth)
-
-
-_LIBRARIES = frozenset({"clarray", "numpy", "contextlib"})
+    return depth

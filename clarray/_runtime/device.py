@@ -79,10 +79,14 @@ class Device:
                 return self._queue
         return queue
 
+    def check_open(self) -> None:
+        if self.is_closed:
+            _claim_drivers()
+            raise DeviceClosedError(f"{self} was closed, and its arrays with it")
+
     def _open(self) -> Queue:
         _claim_drivers()
-        if self.is_closed:
-            raise DeviceClosedError(f"{self} was closed, and its arrays with it")
+        self.check_open()
         queue = Queue(self.cl_device, not self.target.is_gpu, self._context)
         queue.pool.set_limit(self.settings.memory_limit)
         return queue
@@ -137,7 +141,8 @@ class Device:
         # Searching once here spares every operation the upkeep of a list.
         for each in gc.get_objects():
             if type(each) is Storage and getattr(each, "device", None) is self:
-                each.block, each.staged, each.fences = None, None, ()
+                each.block = each.staged = each.near = each.shadow = None
+                each.fences = ()
 
     @property
     def shares_memory(self) -> bool:

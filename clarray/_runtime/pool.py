@@ -44,8 +44,9 @@ class Block:
     def __del__(self) -> None:
         # One atomic step, since this can run in any thread at any moment. Kernels may still be
         # using the buffer, but the queue is in order and the host waits for it.
-        if self.shelf is not None:
-            self.shelf.append(self._allocation)
+        shelf = getattr(self, "shelf", None)  # Ctrl-C may have cut `__init__` short.
+        if shelf is not None:
+            shelf.append(self._allocation)
 
 
 class Pool:

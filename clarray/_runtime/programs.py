@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from clarray._runtime.counters import counters
 from clarray._runtime.disk_cache import DiskCache
 from clarray._runtime.drivers import POCL, kind_of
+from clarray._runtime.timeline import timed
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -37,7 +38,8 @@ class Programs:
         self.kernel = lru_cache(_KERNELS_IN_MEMORY)(self._kernel)
 
     def _kernel(self, source: str) -> cl.Kernel:
-        kernel = self.load(source)
+        with timed("build", "a kernel, from source or the disk cache"):
+            kernel = self.load(source)
         counters.kernels_built += 1
         return kernel
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from clarray._dtypes import NDArray
+from clarray._runtime import timeline
 from clarray._runtime.counters import counters
 from clarray._runtime.pool import ALIGNMENT, Block, Pool, aligned_bytes, buffer_over
 from clarray._runtime.programs import Programs
@@ -63,35 +64,56 @@ class Queue:
 
     def launch(
         self, kernel: cl.Kernel, arguments: Sequence[cl.Buffer | bytes], items: int, group: int
-    ) -> None:
+    ) -> float:
+        """Queue a kernel. In a profile, wait for it and return how many seconds it took."""
         for position, argument in enumerate(arguments):
             if type(argument) is bytes:
                 self._set_bytes(kernel, position, argument)
             else:
                 kernel.set_arg(position, argument)
         enqueue = self._cl.enqueue_nd_range_kernel
+        commands = self._timed_commands() if timeline.listeners else self.commands
         try:
-            enqueue(self.commands, kernel, (items,), (group,))
+            event = enqueue(commands, kernel, (items,), (group,))
         except self._cl.MemoryError:  # A driver may give a buffer its memory only at first use.
-            again = partial(enqueue, self.commands, kernel, (items,), (group,))
-            self.pool.retry(again, "a kernel's arrays")
+            again = partial(enqueue, commands, kernel, (items,), (group,))
+            event = self.pool.retry(again, "a kernel's arrays")
         finally:
             self._queued += 1  # Even if Ctrl-C came just after the driver took it.
+            if commands is not self.commands:
+                commands.finish()
         counters.kernels_launched += 1
         if self._queued - self._complete > _MAX_COMMANDS_IN_FLIGHT:
             self.wait()
+        return 0.0 if commands is self.commands else _seconds(event)
+
+    def _timed_commands(self) -> cl.CommandQueue:
+        """A second queue, since one that keeps times is slower. The two take turns."""
+        self.commands.finish()
+        return self._timing_queue
+
+    @cached_property
+    def _timing_queue(self) -> cl.CommandQueue:
+        timing = self._cl.command_queue_properties.PROFILING_ENABLE
+        return self._cl.CommandQueue(self.context, self.commands.device, timing)
 
     def write(self, block: Block, start: int, data: NDArray | bytes) -> cl.Event:
         """Queue a copy of contiguous `data`, which must not change until the event is complete."""
-        return self._copy(block.buffer, data, dst_offset=start)
+        return self._copy(
+            "to the device", memoryview(data).nbytes, block.buffer, data, dst_offset=start
+        )
 
     def read(self, block: Block, start: int, into: NDArray) -> cl.Event:
         """Queue a copy into contiguous host memory."""
-        return self._copy(into, block.buffer, src_offset=start)
+        return self._copy("to the host", into.nbytes, into, block.buffer, src_offset=start)
 
-    def _copy(self, target: Any, source: Any, **offset: int) -> cl.Event:
-        copy: Any = partial(self._cl.enqueue_copy, self.commands, target, source, **offset)
-        event: cl.Event = self.pool.insist(lambda: copy(is_blocking=False), "an array to copy")
+    def _copy(self, name: str, nbytes: int, target: Any, source: Any, **offset: int) -> cl.Event:
+        is_timed = bool(timeline.listeners)
+        commands = self._timed_commands() if is_timed else self.commands
+        copy: Any = partial(self._cl.enqueue_copy, commands, target, source, **offset)
+        event: cl.Event = self.pool.insist(lambda: copy(is_blocking=is_timed), "an array to copy")
+        if is_timed:
+            timeline.note("copy", name, _seconds(event), nbytes)
         self.track(event)
         return event
 
@@ -126,6 +148,11 @@ class Queue:
         self.cached.clear()
         self.programs.kernel.cache_clear()
         self.pool.empty()
+
+
+def _seconds(event: cl.Event) -> float:
+    event.wait()
+    return float(event.profile.end - event.profile.start) / 1e9
 
 
 def cached_until_closed(function: Function) -> Function:

@@ -15,6 +15,7 @@ from clarray._runtime import transfers
 from clarray._runtime.counters import counters
 from clarray._runtime.pool import Block
 from clarray._runtime.shadow import Shadow
+from clarray._runtime.timeline import timed
 
 if TYPE_CHECKING:
     from clarray._runtime.device import Device
@@ -139,7 +140,8 @@ class Storage:
     def allocated(self) -> Block:
         if self.failure is not None:
             kind = MemoryError if isinstance(self.failure, MemoryError) else RuntimeError
-            raise kind(f"this array could not be computed: {self.failure!r}") from self.failure
+            cause = f"{type(self.failure).__name__}: {self.failure}"
+            raise kind(f"this array could not be computed. {cause}") from self.failure
         if self.near is not None:
             self.recall()
         if self.block is None:
@@ -203,7 +205,7 @@ class Storage:
         block = self.allocated()
         data = np.empty(stop - start, np.uint8) if into is None else into
         if self.is_on_host:
-            data[:] = self.memory()[start:stop]
+            copy_on_host(data, self.memory()[start:stop], "to the host")
         elif data.size:
             with fenced([self]):
                 transfers.download(self.device, block, start, data)
@@ -215,11 +217,18 @@ class Storage:
         self.check_host_access()
         block = self.allocated()
         if self.is_on_host:
-            self.memory()[start : start + data.size] = data
+            copy_on_host(self.memory()[start : start + data.size], data, "to the device")
         elif data.size:
             with fenced([self]):
                 transfers.upload(self.device, block, start, data)
         counters.bytes_to_device += data.size
+
+
+def copy_on_host(target: NDArray, source: NDArray, direction: str) -> NDArray:
+    """A transfer for a device that works in host memory."""
+    with timed("copy", direction, target.nbytes):
+        target[...] = source
+    return target
 
 
 @contextlib.contextmanager
