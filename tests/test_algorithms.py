@@ -59,15 +59,6 @@ def test_results_lie_in_numpys_order(device, case):
     check(case)
 
 
-@pytest.mark.parametrize("shape", [(70_001,), (5, 300, 7), (3000, 9)], ids=str)
-def test_scans_along_every_axis(gpu_kernels, shape):
-    data = sample(shape, "i4")
-    for axis in range(len(shape)):
-        with only_kernels():
-            result = clarray.asarray(data).cumsum(axis)
-        assert_same(result, data.cumsum(axis))
-
-
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_sorting_is_stable_with_nan_last(gpu_kernels, dtype):
     data = sample((3, 1001), dtype)

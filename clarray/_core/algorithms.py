@@ -1,78 +1,155 @@
-"""Scan, compaction, scatter, counting, sort and search. None takes float16 or an empty operand."""
+"""Recording scans, compaction, scatter, counting, sorts and searches. No operand is empty."""
 
 from __future__ import annotations
 
+from functools import cache, partial
 from math import prod
 
 import numpy as np
 
-from clarray import _ops as ops
-from clarray._codegen import procedures
-from clarray._codegen.tiling import ceil_div
-from clarray._core import calls, elementwise, primitives
-from clarray._core.calls import in_c_order
+from clarray._codegen.procedures import compact, count, scan, scatter, sort
+from clarray._core import calls, elementwise, host, host_sorts, primitives
 from clarray._core.handle import Handle
-from clarray._dtypes import INT64
-from clarray._layout import Shape, dense
+from clarray._dtypes import INT64, DType
+from clarray._engine.step import Callee, HostFunction
+from clarray._engine.tape import tape_of
+from clarray._layout import Layout, Shape, dense
 from clarray._ops import Op
 
 
-def scan(op: Op, source: Handle, axis: int, keys: Handle | None = None) -> Handle:
-    """The running `op` along an axis. It starts over wherever the sorted `keys` change."""
-    shape, dtype = source.shape, source.dtype
-    extents = prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
-    procedure = procedures.scan(op, dtype, *extents, keys is not None, source.device.target)
-    inputs = [in_c_order(each) for each in (source, keys) if each is not None]
-    return calls.call(procedure, inputs, dense(dtype, shape))
+def scanned(op: Op, source: Handle, axis: int, dtype: DType, heads: Handle | None = None) -> Handle:
+    """The running `op` along an axis, which starts over wherever the mask `heads` is true.
 
-
-def true_positions(mask: Handle) -> Handle:
-    """The flat C-order positions of a boolean tensor's true elements."""
-    target, mask = mask.device.target, in_c_order(mask)
-    chunks = dense(INT64, (ceil_div(mask.size, procedures.COMPACT_CHUNK),))
-    counts = scan(
-        ops.ADD, calls.call(procedures.compact(mask.size, True, target), [mask], chunks), 0
+    `dtype` is the source's own or a wider real one. Neither is float16.
+    """
+    shape = source.shape
+    work = scan.Scan(
+        op, source.dtype, dtype, prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
     )
-    found = int(primitives.to_numpy(counts.viewed(lambda a: a[-1, ...])))
-    layout = dense(INT64, (found,))
+    procedure = scan.scan(work, heads is not None, source.device.target)
+    return _call(procedure, [source, heads], dtype, shape)
+
+
+def compacted(mask: Handle, values: Handle | None = None) -> Handle:
+    """The values where a mask of their size is true, in C order; with none, the flat positions."""
+    target, size, mask = mask.device.target, mask.size, in_c_order(mask)
+    values = values and in_c_order(values)  # Before the flush, so that it fuses with the mask.
+    parts = (compact.part_count(size, target),)
+    counts = _call(compact.count_true(size, target), [mask], INT64, parts)
+    found = int(primitives.to_numpy(counts).sum())
+    dtype = INT64 if values is None else values.dtype
     if not found:
-        return Handle.unwritten(mask.device, layout, 0)
-    return calls.call(procedures.compact(mask.size, False, target), [mask, counts], layout)
+        return Handle.unwritten(mask.device, dense(dtype, (0,)))
+    procedure = compact.compact(None if values is None else dtype, size, target)
+    result = _call(procedure, [mask, counts, values], dtype, (found,))
+    # The device is idle since the read, and this fuses with nothing.
+    tape_of(mask.device).flush("a mask decided a shape")
+    return result
 
 
-def scatter(target: Handle, places: Handle, values: Handle) -> None:
-    """Write values at distinct places in the target's storage, counted in real numbers."""
-    procedure = procedures.scatter(target.dtype, places.size, target.offset, target.device.target)
-    calls.update(procedure, [in_c_order(places), in_c_order(values)], target)
+def write_scattered(
+    target: Handle, places: Layout, unit: int, cells: Handle, values: Handle, claimed: int
+) -> None:
+    """Write into `places`, a view of the target's storage, each moved by `unit` bytes a cell.
+
+    Cells and values broadcast to the places. A negative cell means no write. If all cells are below
+    `claimed` the last of repeats wins; with `claimed` 0, repeats must have equal values.
+    """
+    cells, values = in_c_order(_apart(cells, target)), _apart(values, target)
+    values = calls.on_device(values) if values.host is None else in_c_order(values)
+    procedure = scatter.scatter(
+        places._replace(offset=places.offset - target.offset),
+        unit,
+        *(x.layout._replace(offset=0).broadcast_to(places.shape) for x in (cells, values)),
+        claimed,
+        target.device.target,
+    )
+    calls.update(procedure, [cells, values], target)
 
 
-def count(numbers: Handle, bins: int) -> Handle:
-    """How often each number occurs, as uint32. All must be from 0 to below `bins`."""
-    device, layout = numbers.device, dense(np.dtype(np.uint32), (bins,))
-    counts = elementwise.assign(Handle.unwritten(device, layout, layout.nbytes), np.uint32(0))
-    procedure = procedures.count(numbers.dtype, numbers.size, bins, device.target)
-    calls.update(procedure, [in_c_order(numbers)], counts)
-    return counts
+def counted(values: Handle, bins: int, edges: Handle | None = None) -> Handle:
+    """How many values fall in each bin, as int64. Those that fall in none are left out.
+
+    Bins lie between `edges`, to whose dtype the values can be cast safely. With none, the values
+    are the bins' numbers. Neither is float16.
+    """
+    work = count.Binning(values.dtype, values.size, bins, None if edges is None else edges.dtype)
+    target = values.device.target
+    if target.is_gpu:
+        return _call(count.count(work, target), [values, edges], INT64, (bins,))
+    return _in_parts(work, [values, edges], None, INT64)
 
 
-def sort(source: Handle, is_tracked: bool) -> Handle:
+def summed(numbers: Handle, weights: Handle, bins: int, dtype: DType) -> Handle:
+    """The sum in `dtype` of the weights with each number. On a GPU an empty float sum is -0.0.
+
+    The weights are real, not float16, and fewer than `count.MAX_WEIGHTS`.
+    """
+    work, target = count.Binning(numbers.dtype, numbers.size, bins), numbers.device.target
+    if target.is_gpu:
+        procedure = count.sums(work, weights.dtype, dtype, target)
+        return _call(procedure, [numbers, weights], dtype, (bins,))
+    return _in_parts(work, [numbers, weights], weights.dtype, dtype)
+
+
+def sorted_rows(source: Handle, is_tracked: bool, by_numpy: bool) -> Handle:
     """A stable sort along the last axis: the values, or if `is_tracked` where each came from."""
     shape, dtype, target = source.shape, source.dtype, source.device.target
-    procedure = procedures.sort(dtype, prod(shape[:-1]), shape[-1], is_tracked, target)
-    return calls.call(procedure, [in_c_order(source)], dense(INT64 if is_tracked else dtype, shape))
+    callee: Callee
+    if by_numpy:
+        callee = _host_sort(is_tracked, target.compute_units)
+    else:
+        callee = sort.sort(dtype, prod(shape[:-1]), shape[-1], is_tracked, target)
+    return _call(callee, [source], INT64 if is_tracked else dtype, shape)
 
 
-def search(table: Handle, values: Handle, is_right: bool) -> Handle:
-    target = table.device.target
-    procedure = procedures.search(table.dtype, table.size, values.size, is_right, target)
-    return calls.call(
-        procedure, [in_c_order(table), in_c_order(values)], dense(INT64, values.shape)
-    )
+def searched(table: Handle, values: Handle, is_right: bool) -> Handle:
+    """Where each value belongs in a sorted table of its dtype."""
+    procedure = sort.search(table.dtype, table.size, values.size, is_right, table.device.target)
+    return _call(procedure, [table, values], INT64, values.shape)
 
 
 def transposed_back(result: Handle, order: Shape) -> Handle:
     """A new tensor, made from axes in this order, with them as they were. It owns its storage."""
     assert result.storage is not None
-    layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
-    result.rebind(result.storage, {result: layout})
+    if order != tuple(range(len(order))):
+        layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
+        result.rebind(result.storage, {result: layout})
     return result
+
+
+def in_c_order(handle: Handle) -> Handle:
+    """As `calls.in_c_order`, but a small tensor goes up with the next flush, and nothing waits."""
+    host.join_trace(handle)
+    if handle.host is None:
+        return calls.in_c_order(handle)
+    copy = Handle(handle.device, np.array(handle.host, order="C"))
+    copy.move_to_device()
+    return copy
+
+
+def _call(callee: Callee, operands: list[Handle | None], dtype: DType, shape: Shape) -> Handle:
+    inputs = [in_c_order(each) for each in operands if each is not None]
+    return calls.call(callee, inputs, dense(dtype, shape))
+
+
+def _in_parts(
+    work: count.Binning, operands: list[Handle | None], weights: DType | None, dtype: DType
+) -> Handle:
+    assert operands[0] is not None
+    target = operands[0].device.target
+    procedure = count.count_parts(work, weights, dtype, target)
+    parts = _call(procedure, operands, dtype, count.parts_shape(work, target))
+    return primitives.reduce(np.add, parts.viewed(lambda a: a[:, : work.bins]), (0,), dtype)
+
+
+def _apart(source: Handle, target: Handle) -> Handle:
+    """The source, or a copy if writing the target might change it."""
+    is_shared = source.storage is target.storage or source.aliases(target)
+    return elementwise.copy(source, order="C") if is_shared else source
+
+
+@cache
+def _host_sort(is_tracked: bool, cores: int) -> HostFunction:
+    function = host_sorts.argsort if is_tracked else host_sorts.sort
+    return HostFunction(function.__name__, partial(function, cores))

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._dtypes import FLOAT64, NDArray, computed_as
+from clarray._dtypes import FLOAT64, NDArray, computed_as, is_supported
 from clarray._routines.creation import asarray
 from clarray._routines.operands import on_host, on_one_device, prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
+from clarray._routines.selection import binned
 
 __all__ = ["digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -138,6 +140,10 @@ def _counts(columns: list[Any], edges: list[NDArray], bounds: Any, weights: Any)
     shape = [len(each) - 1 for each in edges]
     if min(shape) < 1 or any(np.isnan(each).any() for each in edges):
         raise FasterInNumPy
+    # On a CPU, one search at a time is slower than `searchsorted`'s many in step.
+    is_plain = len(columns) == 1 and weights is None
+    if is_plain and (columns[0].device.target.is_gpu or _is_nearly_even(edges[0])):
+        return _counts_between(columns[0], edges[0])
     size = math.prod(shape)
     index_type = np.int32 if size < 2**31 else np.int64
     cells: Any = None
@@ -146,16 +152,32 @@ def _counts(columns: list[Any], edges: list[NDArray], bounds: Any, weights: Any)
         is_within = (values >= fences[0]) & (values <= fences[-1])
         bins = _bins_by_arithmetic(values, fences, ends)
         if bins is None:
-            if len(columns) == 1 and weights is None:  # NumPy sorts blocks, and searches those.
-                prefer_numpy_on_cpu(values)
             bins = np.searchsorted(asarray(fences[1:-1], device=values.device), values, "right")
         bins = bins.astype(index_type)
         cells = bins if cells is None else cells * (len(fences) - 1) + bins
         is_inside = is_within if is_inside is None else is_inside & is_within
-    # One more cell takes the outliers. Dropping the names lets the steps above fuse away.
-    cells = np.where(is_inside, cells, size)
+    # Dropping the names lets the steps above fuse away.
+    cells = np.where(is_inside, cells, -1)
     del bins, is_within, is_inside
-    return np.bincount(cells, weights, size + 1)[:size].reshape(shape)
+    return binned(cells, size, weights).reshape(shape)
+
+
+def _is_nearly_even(edges: NDArray) -> bool:
+    with np.errstate(all="ignore"):
+        distances = edges.astype(FLOAT64) - float(edges[0])
+        places = distances * ((len(edges) - 1) / distances[-1])
+        return bool(np.all(np.abs(places - np.arange(len(edges))) < 0.1))
+
+
+def _counts_between(values: Any, edges: NDArray) -> Any:
+    """How many values lie between each two edges, in one pass over them."""
+    dtype = computed_as(np.result_type(values.dtype, edges.dtype))
+    lacks_dtype = dtype == FLOAT64 and not values.device.target.has_float64
+    if lacks_dtype or dtype.kind not in "iuf" or not is_supported(dtype) or len(edges) >= 2**31:
+        raise FasterInNumPy
+    values = values.astype(computed_as(values.dtype), copy=False)
+    fences = asarray(edges, dtype, device=values.device)
+    return ClArray._wrap(algorithms.counted(values.handle, len(edges) - 1, fences.handle))
 
 
 def _bins_by_arithmetic(values: Any, edges: NDArray, bounds: Any) -> Any:

@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 import operator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from math import prod
-from typing import Any
+from functools import cached_property
+from math import gcd, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import algorithms, calls, elementwise, primitives, views
+from clarray._codegen.procedures.count import MAX_WEIGHTS
+from clarray._codegen.procedures.scatter import MAX_CLAIMS
+from clarray._core import algorithms, elementwise, primitives, views
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import INT64, DType, real_part
 from clarray._layout import Layout, Shape
 from clarray._routines.composing import as_array
-from clarray._routines.creation import arange, asarray, ones
-from clarray._routines.operands import lacks_precision, needs_own_kernel, prefer_numpy_on_cpu
+from clarray._routines.creation import asarray, ones
+from clarray._routines.operands import is_in_numpys_reach, lacks_precision, prefer_numpy_on_cpu
+from clarray._routines.own_kernels import kernel_operands
 from clarray._routines.registry import implements
+
+# Repeated indices are resolved in a table with an entry for each cell, unless there are this many
+# times more cells than indices. Then it is quicker to sort the indices.
+_MAX_CELLS_PER_INDEX = 16
+
+
+class Cells(NamedTuple):
+    """A number from 0 to below `size` for each index, equal where the elements are the same."""
+
+    numbers: Any
+    size: int
+    unit: int
+    """The bytes from one cell to the next."""
+    start: int
+    """The bytes from the element whose indices are all 0 to cell 0."""
 
 
 @dataclass
@@ -28,18 +48,19 @@ class Selection:
 
     array: ClArray
     indices: dict[int, Any]
-    """By axis: int64 arrays or ints, in range and not negative."""
+    """By axis: int64 arrays, in range and not negative."""
     position: int
     """Where the indices' own axes go in the result."""
     is_distinct: bool = False
 
-    @property
+    @cached_property
     def index_shape(self) -> Shape:
+        shapes = [index.shape for index in self.indices.values()]
         try:
-            return np.broadcast_shapes(*map(np.shape, self.indices.values()))
+            return np.broadcast_shapes(*shapes)
         except ValueError:
-            shapes = " ".join(str(np.shape(index)) for index in self.indices.values())
-            raise IndexError(f"indexing arrays of shapes {shapes} can't be broadcast") from None
+            listed = " ".join(map(str, shapes))
+            raise IndexError(f"indexing arrays of shapes {listed} can't be broadcast") from None
 
     @property
     def layout(self) -> Layout:
@@ -58,48 +79,127 @@ class Selection:
 
     def read(self) -> ClArray:
         if self.array.handle.host is not None:
-            self.array = ClArray._wrap(calls.in_c_order(self.array.handle))
+            self.array = ClArray._wrap(algorithms.in_c_order(self.array.handle))
         layout = self.layout
         after = len(layout.shape) - self.position - len(self.index_shape)
         distances = self.distances()[(..., *(None,) * after)]
         return ClArray._wrap_result(primitives.gather(self.array.handle, layout, distances.handle))
 
-    def write(self, values: ClArray, ufunc: np.ufunc | None = None) -> None:
-        """Assign, with the last of repeated indices winning; or fold all of them in by `ufunc`."""
-        layout, count = self.layout, prod(self.index_shape)
-        while ufunc is None and values.ndim > len(layout.shape) and values.shape[0] == 1:
+    def write(self, values: ClArray) -> None:
+        """Assign, with the last of repeated indices winning."""
+        layout = self.layout
+        while values.ndim > len(layout.shape) and values.shape[0] == 1:
             values = values[0, ...]
+        stretched = np.broadcast_to(values, layout.shape)
+        if not layout.size:
+            return
+        cells, claimed = self._cells(), 0
+        are_repeats_equal = self.is_distinct or not any(stretched.strides[self._own_axes])
+        if not are_repeats_equal and self._suits_a_table(cells, MAX_CLAIMS):
+            claimed = cells.size
+        elif not are_repeats_equal:
+            cells = cells._replace(numbers=_without_overwritten(cells.numbers))
+        self._scatter(cells, values, claimed)
+
+    def fold(self, ufunc: np.ufunc, values: ClArray) -> None:
+        """Update by a reorderable ufunc, once for each index, with values of the array's dtype."""
+        layout, axis = self.layout, self.position
         stretched: Any = np.broadcast_to(values, layout.shape)
         if not layout.size:
             return
-        # One row for each index, and one column for each element that an index picks.
-        own = range(self.position, self.position + len(self.index_shape))
-        rows = np.moveaxis(stretched, own, range(len(own))).reshape(count, -1)
-        distances = self.distances().reshape(-1)
-        is_last: Any = True
-        if not self.is_distinct:
-            order = np.argsort(distances, stable=True)
-            distances, rows = (picked(each, order) for each in (distances, rows))
-            is_last = ones(count, bool, device=self.array.device)
-            is_last[:-1] = distances[1:] != distances[:-1]
-            is_last = is_last[:, None]
-        places: Any = distances[:, None] + self._places_in_row(layout, own)
-        if ufunc is not None:
-            totals = algorithms.scan(ops.UFUNCS[ufunc][0], rows.handle, 0, distances.handle)
-            start = Layout(layout.dtype, places.shape, (0, 0))
-            before = ClArray._wrap(primitives.gather(self.array.handle, start, places.handle))
-            rows = ufunc(before, ClArray._wrap(totals))
-        # The values are copied first, since they may be a view of what they overwrite.
-        places, rows = np.where(is_last, places, -1), rows.astype(layout.dtype, order="C")
-        algorithms.scatter(self.array.handle, places.handle, rows.handle)
+        cells = self._cells()
+        is_plain_sum = ufunc is np.add and layout.dtype.kind in "iuf" and self._is_one_vector()
+        if is_plain_sum and self._suits_a_table(cells, MAX_WEIGHTS):
+            sums = algorithms.summed(
+                cells.numbers.handle, stretched.handle, cells.size, layout.dtype
+            )
+            flat: Any = self.array.reshape(-1)
+            flat += ClArray._wrap(sums)
+            return
+        order, numbers, is_first = _runs(cells.numbers)
+        merged = (*layout.shape[:axis], order.size, *layout.shape[self._own_axes.stop :])
+        rows = picked(stretched.reshape(merged), order, axis)
+        totals = algorithms.scanned(
+            ops.UFUNCS[ufunc][0], rows.handle, axis, layout.dtype, is_first.handle
+        )
+        indices = {
+            own_axis: picked(np.broadcast_to(index, self.index_shape).reshape(-1), order)
+            for own_axis, index in self.indices.items()
+        }
+        in_order = Selection(self.array, indices, axis)
+        results = ufunc(in_order.read(), ClArray._wrap(totals))
+        in_order._scatter(cells._replace(numbers=_only_last(numbers, is_first)), results, 0)
 
-    def _places_in_row(self, layout: Layout, own: range) -> Any:
-        unit, device = real_part(layout.dtype).itemsize, self.array.device
-        places = asarray(layout.offset // unit, device=device)
-        for axis, (extent, stride) in enumerate(zip(layout.shape, layout.strides)):
-            if axis not in own:
-                places = places[..., None] + arange(extent, device=device) * (stride // unit)
-        return places.reshape(-1)
+    @property
+    def _own_axes(self) -> slice:
+        """The result's axes that come from the indices."""
+        return slice(self.position, self.position + len(self.index_shape))
+
+    def _is_one_vector(self) -> bool:
+        """Whether the cells are the array's elements in C order, on a device that counts so."""
+        is_whole = len(self.indices) == self.array.ndim and self.array.flags.c_contiguous
+        return is_whole and self.array.device.target.is_gpu
+
+    def _suits_a_table(self, cells: Cells, limit: int) -> bool:
+        indices = prod(self.index_shape)
+        return indices < limit and cells.size <= _MAX_CELLS_PER_INDEX * indices
+
+    def _cells(self) -> Cells:
+        shape, strides = self.array.shape, self.array.strides
+        axes = [axis for axis in self.indices if shape[axis] > 1]
+        unit = strides[axes[0]] if len(axes) == 1 else gcd(*(strides[axis] for axis in axes))
+        steps = {axis: strides[axis] // unit for axis in axes}
+        reaches = [(shape[axis] - 1) * step for axis, step in steps.items()]
+        least = sum(reach for reach in reaches if reach < 0)
+        terms = [self.indices[a] if n == 1 else self.indices[a] * n for a, n in steps.items()]
+        terms += [-least] if least or not terms else []
+        numbers: Any = asarray(sum(terms[1:], terms[0]), INT64, device=self.array.device)
+        count = sum(map(abs, reaches)) + 1
+        if numbers.shape != self.index_shape:
+            numbers = np.broadcast_to(numbers, self.index_shape)
+        return Cells(numbers, count, unit, least * unit)
+
+    def _scatter(self, cells: Cells, values: ClArray, claimed: int) -> None:
+        layout = self.layout
+        numbers = cells.numbers[(..., *(None,) * (len(layout.shape) - self._own_axes.stop))]
+        algorithms.write_scattered(
+            self.array.handle,
+            layout._replace(offset=layout.offset + cells.start),
+            cells.unit,
+            numbers.handle,
+            values.astype(layout.dtype, copy=False).handle,
+            claimed,
+        )
+
+
+def _runs(numbers: Any) -> tuple[Any, Any, Any]:
+    """The flat order that sorts the numbers, them in it, and whether each is unlike the last."""
+    flat = numbers.reshape(-1)
+    order = np.argsort(flat, stable=True)
+    ordered, is_first = picked(flat, order), ones(flat.size, bool, device=flat.device)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return order, ordered, is_first
+
+
+def _only_last(ordered: Any, is_first: Any) -> Any:
+    return np.where(np.roll(is_first, -1), ordered, -1)
+
+
+def _without_overwritten(numbers: Any) -> Any:
+    """The numbers, with -1 for each that comes again later."""
+    order, ordered, is_first = _runs(numbers)
+    kept = _only_last(ordered, is_first)
+    result = kept.copy()
+    place(result, order, kept)
+    return result.reshape(numbers.shape)
+
+
+def place(vector: Any, index: Any, values: Any) -> None:
+    """`vector[index] = values`, for distinct int64 indices that are known to be in range."""
+    if vector.handle.host is not None or is_in_numpys_reach(vector):
+        vector[index] = values
+    else:
+        Selection(vector, {0: index}, 0, is_distinct=True).write(values)
 
 
 def picked(array: Any, index: Any, axis: int = 0) -> Any:
@@ -118,8 +218,9 @@ def taken(array: Any, index: Any, axis: int) -> Any:
 @implements(operator.getitem)
 def read(array: ClArray, key: Any) -> ClArray:
     items = _index_arrays(array, key)
-    if any(map(_is_mask, items)):
-        prefer_numpy_on_cpu(array, *items)
+    if len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape:
+        source, mask = kernel_operands(array, items[0])
+        return ClArray._wrap(algorithms.compacted(mask.handle, source.handle))
     selection = _select(array, items)
     if _is_for_numpy(selection):
         raise FasterInNumPy
@@ -133,7 +234,8 @@ def write(array: Any, key: Any, value: Any) -> None:
         raise ValueError("assignment destination is read-only")
     items = _index_arrays(array, key)
     if array.handle.host is not None:
-        raise FasterInNumPy
+        with _copy_on_device(array, *items, value) as copy:
+            return write(copy, key, value)
     if not isinstance(value, ClArray):
         converted = np.empty(np.shape(value), array.dtype)
         converted[...] = value
@@ -145,6 +247,8 @@ def write(array: Any, key: Any, value: Any) -> None:
     if mask is not None and mask.shape == array.shape and value.ndim > 1:
         raise TypeError(f"a mask takes values of 0 or 1 dimensions, not {value.ndim}")
     _check_target(array, value)
+    if mask is not None and mask.shape == array.shape and array.flags.c_contiguous:
+        array, items = array.reshape(-1), [mask.reshape(-1)]  # One index serves for all axes.
     _select(array, items).write(value)
 
 
@@ -152,6 +256,12 @@ def write(array: Any, key: Any, value: Any) -> None:
 def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
     if not isinstance(array, ClArray) or array.is_scalar or not array.flags.writeable:
         raise NoKernel
+    others = *(key if type(key) is tuple else (key,)), *operands
+    if is_small_work([array, *others]):
+        raise FasterInNumPy
+    if array.handle.host is not None:
+        with _copy_on_device(array, *others) as copy:
+            return update(ufunc, copy, key, *operands)
     _check_target(array)
     is_subtracting = ufunc is np.subtract and array.dtype.kind != "b"
     ufunc = np.add if is_subtracting else ufunc
@@ -164,7 +274,19 @@ def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
         raise NoKernel
     values = values.astype(array.dtype, copy=False)
     selection = _select(array, _index_arrays(array, key))
-    selection.write(-values if is_subtracting else values, ufunc)
+    selection.fold(ufunc, -values if is_subtracting else values)
+
+
+@contextmanager
+def _copy_on_device(array: Any, *operands: Any) -> Iterator[ClArray]:
+    """Stands in for a small array while it is written, if that saves fetching large operands."""
+    on_device = [x for x in operands if isinstance(x, ClArray)]
+    is_plain = array.size and array.handle.layout.is_injective
+    if not is_plain or is_small_work([array, *on_device]) or is_in_numpys_reach(array, *on_device):
+        raise FasterInNumPy
+    copy = ClArray._wrap(algorithms.in_c_order(array.handle))
+    yield copy
+    array[...] = copy
 
 
 def _narrowed(value: Any, dtype: DType) -> Any:
@@ -191,9 +313,9 @@ def _folds_all_at_once(ufunc: np.ufunc, target: DType, given: DType) -> bool:
 
 def _check_target(array: ClArray, *values: ClArray) -> None:
     """Leave to NumPy what the scatter kernel can't write, or not in a known order."""
-    if array.handle.host is not None:
+    prefer_numpy_on_cpu(array)
+    if not array.size or lacks_precision(array):
         raise FasterInNumPy
-    needs_own_kernel(array)
     elementwise.device_of([each.handle for each in (array, *values)])
     if not (array.handle.layout.is_aligned and array.handle.layout.is_injective):
         raise NoKernel
@@ -203,15 +325,19 @@ def checked_index(index: Any, extent: int, axis: int) -> Any:
     """As int64 from 0 on, or an IndexError."""
     if index.dtype == np.uint64:  # As in NumPy, the largest wrap around to negative ones.
         index = index.astype(INT64)
-    if index.size:
-        # Both are recorded before either is read, so that one kernel finds them.
-        least, greatest = map(int, (index.min(), index.max()))
-        if least < -extent or greatest >= extent:
-            bad = least if least < -extent else greatest
-            raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
-        if least < 0:
-            return np.where(index < 0, index.astype(INT64) + extent, index)
+    if index.size and _check_range(index, extent, axis) < 0:
+        return np.where(index < 0, index.astype(INT64) + extent, index)
     return index.astype(INT64, copy=False)
+
+
+def _check_range(index: Any, extent: int, axis: int) -> int:
+    """Raise IndexError unless every index is in range, and return the least. This waits."""
+    # Both are recorded before either is read, so that one kernel finds them.
+    least, greatest = map(int, (index.min(), index.max()))
+    if least < -extent or greatest >= extent:
+        bad = least if least < -extent else greatest
+        raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
+    return least
 
 
 def _is_for_numpy(selection: Selection) -> bool:

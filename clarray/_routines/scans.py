@@ -10,12 +10,13 @@ from clarray._core import algorithms, primitives
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._core.ufunc_calls import axes_of
-from clarray._dtypes import computed_as
-from clarray._layout import common_order
+from clarray._dtypes import BOOL, FLOAT16, FLOAT64, computed_as, real_part
+from clarray._layout import Shape, common_order
 from clarray._routines.composing import along
-from clarray._routines.creation import arange, full
+from clarray._routines.creation import full, zeros
 from clarray._routines.indexing import picked
-from clarray._routines.operands import delivered, lacks_precision, needs_own_kernel
+from clarray._routines.operands import delivered, prefer_numpy_on_cpu
+from clarray._routines.own_kernels import kernel_operands
 from clarray._routines.registry import implements
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
@@ -25,7 +26,7 @@ __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
 def accumulate(
     ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
-    (source,), (out,) = needs_own_kernel(array), out or (None,)
+    (source,), (out,) = kernel_operands(array), out or (None,)
     return delivered(_scan(ufunc, source, _one_axis(axis, source), dtype, out), out)
 
 
@@ -33,16 +34,18 @@ def accumulate(
 def reduceat(
     ufunc: np.ufunc, array: Any, indices: Any, axis: Any = 0, dtype: Any = None, out: Any = None
 ) -> Any:
-    (source, starts), (out,) = needs_own_kernel(array, indices), out or (None,)
+    prefer_numpy_on_cpu(array, indices)
+    (source, starts), (out,) = kernel_operands(array, indices), out or (None,)
     if starts.ndim != 1 or not np.can_cast(starts.dtype, np.int64):
         raise NoKernel
     axis = _one_axis(axis, source)
     length, starts = source.shape[axis], starts.astype(np.int64)
     if not (starts[1:] >= starts[:-1]).all() or starts[0] < 0 or starts[-1] >= length:
         raise NoKernel  # Segments that overlap, or an error.
-    segments = np.searchsorted(starts, arange(length, device=source.device), "right")
+    heads = zeros(length, BOOL, device=source.device)
+    heads[starts] = True
     stops = np.concatenate([starts[1:], full(1, length, device=source.device)])
-    totals = _scan(ufunc, source, axis, dtype, out, segments)
+    totals = _scan(ufunc, source, axis, dtype, out, heads)
     # An empty segment gives its first element, which is also where the next one's run starts.
     return delivered(picked(totals, np.maximum(stops - 1, starts), axis), out)
 
@@ -86,9 +89,9 @@ def cumulative_prod(
 def _cumulative(
     ufunc: np.ufunc, a: Any, axis: Any, dtype: Any, out: Any, include_initial: bool = False
 ) -> Any:
-    (source,) = needs_own_kernel(a)
+    (source,) = kernel_operands(a)
     if axis is None or not source.ndim:
-        source, axis = source.ravel(), axis or 0
+        source, axis = source if source.ndim == 1 else source.ravel(), axis or 0
     axis = normalize_axis_index(axis, source.ndim)
     result = _scan(ufunc, source, axis, dtype, out)
     if include_initial:
@@ -118,7 +121,7 @@ def _one_axis(axis: Any, source: ClArray) -> int:
 
 
 def _scan(
-    ufunc: np.ufunc, source: ClArray, axis: int, dtype: Any, out: Any, keys: Any = None
+    ufunc: np.ufunc, source: ClArray, axis: int, dtype: Any, out: Any, heads: Any = None
 ) -> Any:
     if ufunc not in ops.UFUNCS or ops.UFUNCS[ufunc][0].identity is None:
         raise NoKernel
@@ -128,15 +131,29 @@ def _scan(
     dtype = primitives.reduction_dtype(
         ufunc, source.dtype, dtype, None if out is None else out.dtype
     )
-    wide = source.astype(dtype, copy=False).astype(computed_as(dtype), copy=False)
-    if lacks_precision(wide):
+    wide = computed_as(dtype)
+    # A chunk's own product may overflow where the running one, which met a zero, never does.
+    may_overflow = ufunc is np.multiply and dtype.kind in "fc"
+    if may_overflow:
+        prefer_numpy_on_cpu(source)
+        # Chunks' products near 1 round with a bias, which millions of them would build up.
+        wide = np.result_type(wide, FLOAT64) if source.device.target.has_float64 else wide
+    is_widening = dtype.kind in "iuf" and np.can_cast(source.dtype, dtype)
+    if not is_widening or FLOAT16 in (source.dtype, dtype):  # The kernel does the other casts.
+        source = source.astype(dtype, copy=False).astype(wide, copy=False)
+    if real_part(wide) == FLOAT64 and not source.device.target.has_float64:
         raise FasterInNumPy
     # Working in the source's own order saves a copy, and gives the result that order, as in NumPy.
-    order = common_order([source.handle.layout.broadcast_to(source.shape)], source.ndim)
-    op, key_handle = ops.UFUNCS[ufunc][0], None if keys is None else keys.handle
-    result = algorithms.scan(op, wide.transpose(order).handle, order.index(axis), key_handle)
+    op, values = ops.UFUNCS[ufunc][0], source.handle
+    order: Shape = (0,)
+    if source.ndim > 1:
+        order = common_order([values.layout.broadcast_to(source.shape)], source.ndim)
+        values = source.transpose(order).handle
+    result = algorithms.scanned(
+        op, values, order.index(axis), wide, None if heads is None else heads.handle
+    )
     totals: Any = ClArray._wrap(algorithms.transposed_back(result, order))
-    # A chunk's own product may overflow where the running one, which met a zero, never does.
-    if ufunc is np.multiply and dtype.kind in "fc" and not np.isfinite(totals).all():
+    totals = totals.astype(dtype, copy=False)
+    if may_overflow and not np.isfinite(totals).all():
         raise FasterInNumPy
-    return totals.astype(dtype, copy=False)
+    return totals

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._core import algorithms
 from clarray._core.array import ClArray
-from clarray._core.shell import NoKernel
-from clarray._dtypes import BOOL, FLOAT64, INT64
+from clarray._core.shell import FasterInNumPy, NoKernel
+from clarray._dtypes import BOOL, FLOAT64, INT64, computed_as
 from clarray._routines.composing import as_arrays
-from clarray._routines.creation import arange, zeros
+from clarray._routines.creation import arange
 from clarray._routines.indexing import picked, taken
-from clarray._routines.operands import needs_own_kernel, on_one_device
+from clarray._routines.operands import on_one_device
+from clarray._routines.own_kernels import kernel_operands
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [
@@ -34,13 +36,13 @@ __all__ = [
 
 @implements(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    (source,) = needs_own_kernel(a)
-    return ClArray._wrap(algorithms.true_positions(source.astype(BOOL, copy=False).handle))
+    (source,) = kernel_operands(a)
+    return ClArray._wrap(algorithms.compacted(source.astype(BOOL, copy=False).handle))
 
 
 @implements(np.nonzero)
 def nonzero(a: Any) -> tuple[Any, ...]:
-    (source,) = needs_own_kernel(a)
+    (source,) = kernel_operands(a)
     if not source.ndim:
         raise NoKernel
     rest, coordinates = flatnonzero(source), []
@@ -52,7 +54,7 @@ def nonzero(a: Any) -> tuple[Any, ...]:
 
 @implements(np.argwhere)
 def argwhere(a: Any) -> Any:
-    (source,) = needs_own_kernel(a)
+    (source,) = kernel_operands(a)
     if not source.ndim:
         raise NoKernel
     return np.stack(nonzero(source)).T
@@ -131,6 +133,8 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     chosen, source = as_arrays(condition, a)
     if chosen.ndim != 1 or out is not None:
         raise NoKernel
+    if chosen.size == source.size and (axis is None or (source.ndim == 1 and axis in (0, -1))):
+        return source.reshape(-1)[chosen.astype(BOOL, copy=False)]
     return take(source, flatnonzero(chosen), axis)
 
 
@@ -138,13 +142,13 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 @in_numpy_if_small
 def extract(condition: Any, arr: Any) -> Any:
     chosen, source = as_arrays(condition, arr)
-    return take(source, flatnonzero(chosen))
+    return compress(chosen.reshape(-1), source)
 
 
 @implements(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
-    numbers, *rest = needs_own_kernel(x, *([] if weights is None else [weights]))
-    is_countable = numbers.ndim == 1 and np.can_cast(numbers.dtype, INT64) and numbers.size < 2**32
+    numbers, *rest = kernel_operands(x, *([] if weights is None else [weights]))
+    is_countable = numbers.ndim == 1 and np.can_cast(numbers.dtype, INT64)
     is_weighable = all(w.shape == numbers.shape and w.dtype.kind != "c" for w in rest)
     if not is_countable or not is_weighable or operator.index(minlength) < 0:
         raise NoKernel
@@ -152,13 +156,19 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     least, greatest = map(int, (numbers.min(), numbers.max()))
     if least < 0:
         raise ValueError("bincount takes no negative numbers")
-    bins = max(greatest + 1, operator.index(minlength))
-    if not rest:
-        return ClArray._wrap(algorithms.count(numbers.handle, bins)).astype(INT64)
-    # A small array would lie on the host, and draw the numbers there.
-    sums = zeros(max(bins, numbers.device.min_kernel_size), FLOAT64, device=numbers.device)
-    np.add.at(sums, numbers, rest[0].astype(FLOAT64))
-    return sums[:bins].copy()
+    return binned(numbers, max(greatest + 1, operator.index(minlength)), *rest)
+
+
+def binned(numbers: Any, bins: int, weights: Any = None) -> Any:
+    """`bincount` into so many bins. Numbers outside them are left out."""
+    numbers.device.queue.pool.check_size(bins * INT64.itemsize)
+    if weights is None:
+        return ClArray._wrap(algorithms.counted(numbers.handle, bins))
+    if numbers.size >= MAX_WEIGHTS or not numbers.device.target.has_float64:
+        raise FasterInNumPy
+    weights = weights.astype(computed_as(weights.dtype), copy=False)
+    sums: Any = ClArray._wrap(algorithms.summed(numbers.handle, weights.handle, bins, FLOAT64))
+    return sums + 0.0  # An empty bin holds 0.0, not -0.0.
 
 
 def _by_mode(index: Any, extent: int, mode: Any) -> Any:

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.shell import NoKernel
 from clarray._routines.creation import empty_like, full, ones
+from clarray._routines.indexing import picked, place
 from clarray._routines.operands import miniature, on_one_device, prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
 
@@ -52,21 +53,24 @@ def unique(
     if axis is None or source.ndim == 1:
         items = source.reshape(-1)
         order = np.argsort(items, stable=True) if return_index or return_inverse else None
-        items = np.sort(items) if order is None else items[order]
+        items = np.sort(items) if order is None else picked(items, order)
     else:
         items = np.moveaxis(source, axis, 0)
         if items[0].size > _MAX_COLUMNS:
             raise NoKernel
         order = np.lexsort(items.reshape(len(items), -1).T[::-1])
-        items = items[order]
+        items = picked(items, order)
     is_first = _starts_a_run(items, equal_nan and items.ndim == 1)
+    if items.ndim == 1 and not (return_index or return_inverse or return_counts):
+        return items[is_first]
     starts = np.flatnonzero(is_first)
-    results = [np.moveaxis(items[starts], 0, axis) if axis else items[starts]]
+    firsts = picked(items, starts)
+    results = [np.moveaxis(firsts, 0, axis) if axis else firsts]
     if return_index:
-        results.append(np.take(order, starts))  # type: ignore[arg-type]
+        results.append(picked(order, starts))
     if return_inverse:
         inverse = empty_like(order)
-        inverse[order] = np.cumsum(is_first) - 1
+        place(inverse, order, np.cumsum(is_first) - 1)
         results.append(inverse.reshape(source.shape) if axis is None else inverse)
     if return_counts:
         stops = np.concatenate([starts[1:], full(1, len(items), np.intp, like=starts)])
@@ -115,7 +119,7 @@ def isin(
         if dtype.kind == "f" and {values.dtype.kind, members.dtype.kind} == {"i", "u"}:
             raise NoKernel  # No dtype holds both exactly.
         members = np.sort(members.astype(dtype, copy=False))
-        found = members[np.searchsorted(members[:-1], values)] == values
+        found = picked(members, np.searchsorted(members[:-1], values)) == values
     found = ~found if invert else found
     return found if found.ndim else found[...]
 
@@ -139,7 +143,7 @@ def intersect1d(
         (left, left_origins), (right, right_origins) = unique(left, True), unique(right, True)
     both = np.concatenate([left, right])
     order = np.argsort(both, stable=True)
-    merged = both[order]
+    merged = picked(both, order)
     pairs = np.flatnonzero(merged[:-1] == merged[1:])
     in_left, in_right = order[pairs], order[pairs + 1] - left.size
     if assume_unique:

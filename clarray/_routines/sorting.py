@@ -1,4 +1,4 @@
-"""Sorting and searching. The kernels' sort is stable whatever `kind` is asked for."""
+"""Sorting and searching. Every sort of a large array is stable, whatever `kind` is asked for."""
 
 from typing import Any
 
@@ -8,10 +8,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._dtypes import INT64, computed_as
+from clarray._dtypes import INT64
 from clarray._routines.composing import as_array
 from clarray._routines.creation import asarray
-from clarray._routines.operands import lacks_precision, needs_own_kernel
+from clarray._routines.operands import is_in_numpys_reach, lacks_precision
+from clarray._routines.own_kernels import kernel_operands
 from clarray._routines.registry import implements
 
 __all__ = ["argsort", "searchsorted", "sort"]
@@ -30,7 +31,7 @@ def sort(
     if descending is not None:  # NumPy before 2.5 has no such keyword to fall back on.
         turn = _reversing if descending else asarray
         return turn(sort(turn(a), axis, kind, order, stable=stable))
-    (source,) = needs_own_kernel(a)
+    (source,) = kernel_operands(a)
     if not source.ndim and axis is not None:
         raise NoKernel
     ordered = _sorted(source, axis, False, kind=kind, order=order, stable=stable)
@@ -55,23 +56,23 @@ def argsort(
         return argsort(_reversing(a) if descending else a, axis, kind, order, stable=stable)
     if kind is None and stable is None:  # The standard's default, and ties agree on every device.
         return argsort(a, axis, order=order, stable=True)
-    (source,) = needs_own_kernel(a)
+    (source,) = kernel_operands(a)
     origins = _sorted(source, axis, True, kind=kind, order=order, stable=stable)
     return origins.astype(INT64, "C", copy=False)
 
 
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
-    table, values = needs_own_kernel(a, v)
+    table, values = kernel_operands(a, v)
     if table.ndim != 1 or side not in ("left", "right"):
         raise NoKernel
     if sorter is not None:
         table = table[_checked_sorter(as_array(sorter, table.device), table.size)]
-    dtype = computed_as(np.result_type(table.dtype, values.dtype))
+    dtype = np.result_type(table.dtype, values.dtype)
     table, values = (each.astype(dtype, copy=False) for each in (table, values))
     if lacks_precision(table):
         raise FasterInNumPy
-    return ClArray._wrap_result(algorithms.search(table.handle, values.handle, side == "right"))
+    return ClArray._wrap_result(algorithms.searched(table.handle, values.handle, side == "right"))
 
 
 def _checked_sorter(sorter: Any, length: int) -> Any:
@@ -94,6 +95,8 @@ def _sorted(source: Any, axis: Any, is_tracked: bool, **options: Any) -> Any:
     if axis is None or not source.ndim:
         source, axis = source.ravel(), axis or 0
     axis = normalize_axis_index(axis, source.ndim)
-    rows: Any = np.moveaxis(source, axis, -1).astype(computed_as(source.dtype), copy=False)
-    result: Any = ClArray._wrap(algorithms.sort(rows.handle, is_tracked))
-    return result if axis == source.ndim - 1 else np.moveaxis(result, -1, axis)
+    is_last = axis == source.ndim - 1
+    rows: Any = source if is_last else np.moveaxis(source, axis, -1)
+    ordered = algorithms.sorted_rows(rows.handle, is_tracked, is_in_numpys_reach(source))
+    result: Any = ClArray._wrap(ordered)
+    return result if is_last else np.moveaxis(result, -1, axis)
