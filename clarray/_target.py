@@ -27,12 +27,15 @@ class Target(NamedTuple):
     """The width of every vector in a CPU kernel."""
     group_size: int = 256
     """Work-items to a group in a GPU kernel: a power of two."""
+    local_bytes: int = 32 << 10
     parameter_bytes: int = 1024
     has_float64: bool = True
     has_ptx: bool = False
     """Whether kernels may use NVIDIA's inline assembly."""
     capability: int = 0
     """NVIDIA's compute capability, as 90 for 9.0, which says what that assembly may hold."""
+    has_fast_doubles: bool = False
+    """Whether its tensor cores multiply float64 as fast as its other units multiply float32."""
     attributes: str = ""
     """Source text that goes before each kernel."""
     tuning: Tuning = UNTUNED

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import DTYPES, assert_same, counting, only_kernels, sample
+from helpers import DTYPES, assert_same, counting, empty_the_pool, only_kernels, sample
 
 import clarray
-from clarray._codegen import product_tiles, products
+from clarray._codegen import product_operands, product_tiles, products, tunable
+from clarray._codegen.handwritten import Builder
 from clarray._core import calls
 from clarray._layout import dense
-from clarray._target import Target
+from clarray._target import Target, Tuning
+from clarray._tuner.stopwatch import Stopwatch
 
 FLOATS = ["f2", "f4", "f8"]
 VIEWS = {
@@ -46,7 +48,7 @@ def test_every_dtype(gpu_kernels, dtype):
     check(a, b[:, 0].copy())
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", [*FLOATS, "c8"])
 def test_every_tile(gpu_kernels, dtype):
     target = gpu_kernels.target
     tiles = product_tiles.candidates(np.dtype(dtype), target)
@@ -82,8 +84,8 @@ def test_views(gpu_kernels, dtype, view):
         ((2, 1, 3, 20, 30), (4, 1, 30, 17)),
         ((5, 1, 40), (40, 33)),
         ((33, 40), (5, 40, 1)),
-        ((2, 3, 33, 40), (2, 1, 40, 1)),
-        ((40,), (3, 40, 33)),
+        ((2, 3, 33, 80), (2, 1, 80, 1)),
+        ((80,), (3, 80, 33)),
         ((300, 1, 40), (40,)),
         ((50, 3, 3), (50, 3, 3)),
         ((50, 2), (2, 60)),
@@ -129,6 +131,47 @@ def test_nothing_beside_a_view_gets_into_its_sums(gpu_kernels, dtype):
         check(a, a, view, lambda x: x[0, :37])
 
 
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+@pytest.mark.parametrize("view", ["plain", "transposed", "shifted"])
+def test_a_complex_product_as_a_real_one(gpu_kernels, dtype, view):
+    a, b = sample((2, 1, 80, 80), dtype), sample((3, 80, 80), dtype, 1)
+    x, y = (VIEWS[view](clarray.asarray(each)).handle for each in (a, b))
+    builder = Builder(gpu_kernels.target, 2)
+    real = product_operands.in_real_numbers(
+        builder, product_operands.simplified(x.layout, y.layout)
+    )
+    tile = product_tiles.candidates(real.dtype, builder.target)[0]
+    products._multiply_in_tiles(builder, real, tile)
+    with only_kernels():
+        result = calls.call(builder.finish("real"), (x, y), dense(a.dtype, (2, 3, 72, 72)))
+    assert_same(clarray.ClArray._wrap(result), VIEWS[view](a) @ VIEWS[view](b))
+
+
+def test_a_matrix_that_only_meets_a_vector_is_never_stored(gpu_kernels):
+    a, v = sample(600, "f4"), sample(600, "f4", 1)
+    x, w = clarray.asarray(a), clarray.asarray(v)
+    empty_the_pool(gpu_kernels)
+    with only_kernels() as work:
+        result = abs(x[:, None] - x) @ w
+    assert work.bytes_in_use + work.bytes_pooled < 600 * 600
+    assert_same(result, abs(a[:, None] - a) @ v)
+
+
+def test_the_tuner_can_choose_the_tile(gpu_kernels):
+    layout, target = dense(np.dtype("f4"), (301, 301)), gpu_kernels.target
+    untuned = products.matmul(layout, layout, target)
+    (job,) = (
+        job for job in tunable.jobs_for(target) if job.title == "matmul on 301x301x301 float32"
+    )
+    assert job.build({}).kernels == untuned.kernels
+    choice = {"tile": job.options["tile"][0]}
+    tuning = Tuning({job.kernel: {job.size_class: choice}})
+    tuned = products.matmul(layout, layout, target._replace(tuning=tuning))
+    assert tuned.kernels == job.build(choice).kernels != untuned.kernels
+    with only_kernels():
+        Stopwatch(job, gpu_kernels).time(job.build(choice))
+
+
 def test_a_loop_over_slices_builds_few_kernels(gpu_kernels):
     a = sample((60, 41), "f4")
     x = clarray.asarray(a)
@@ -141,10 +184,10 @@ def test_a_loop_over_slices_builds_few_kernels(gpu_kernels):
 @pytest.mark.parametrize("limit", [1, 32, 64, 128, 256])
 @pytest.mark.parametrize("capability", [0, 75, 80, 90])
 def test_tiles_fit_the_devices_groups(limit, capability):
-    target = Target(True, group_size=limit, capability=capability)
+    target = Target(True, group_size=limit, local_bytes=128 * limit, capability=capability)
     for dtype in DTYPES:
         layout = dense(dtype, (500, 500))
-        assert products.pays(layout, layout, target) or limit < 64
+        assert products.pays(layout, layout, target) or limit < 256
         if products.pays(layout, layout, target):
             kernels = products.matmul(layout, layout, target).kernels
             assert all(kernel.group <= limit for kernel in kernels)

@@ -8,6 +8,7 @@ import numpy as np
 
 from clarray._codegen import products
 from clarray._codegen.handwritten import Procedure
+from clarray._codegen.product_operands import RUN_BYTES
 from clarray._core import calls, elementwise, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.elementwise import Options
@@ -23,6 +24,7 @@ from clarray._target import Target
 
 __all__: list[str] = []
 
+_FEW_VECTORS = 4
 _BLAS = HostFunction("matmul", np.matmul)
 
 
@@ -135,9 +137,10 @@ def _by_blas(a: Handle, b: Handle, layout: Layout) -> Handle:
 def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:
     a, b = _on_device(a, layout.dtype), _on_device(b, layout.dtype)
     # A loop over slices finds the same procedure again.
-    run = products.RUN_BYTES
-    procedure = _procedure(a.form, a.start % run, b.form, b.start % run, a.device.target)
-    if procedure is not None:
+    procedure = _procedure(
+        a.form, a.start % RUN_BYTES, b.form, b.start % RUN_BYTES, a.device.target
+    )
+    if procedure is not None and not _saves_a_matrix(a, b, layout):
         return calls.call(procedure, (a, b), layout)
     # The terms are never stored, and a long sum is shared among all compute units.
     left, right = (
@@ -147,6 +150,13 @@ def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:
     (terms,) = elementwise.call(np.multiply, (left, right), None, Options((wide,) * 3, order="C"))
     total = primitives.reduce(np.add, terms, (len(terms.shape) - 1,), wide, False)
     return total if wide == layout.dtype else elementwise.copy(total, layout.dtype)
+
+
+def _saves_a_matrix(a: Handle, b: Handle, layout: Layout) -> bool:
+    """Whether a loop nest could compute a matrix as it reads it, as in `exp(-d) @ weights`."""
+    matrix = a if a.size > b.size else b
+    assert matrix.storage is not None
+    return matrix.storage.is_stale and layout.size * a.shape[-1] <= _FEW_VECTORS * matrix.size
 
 
 def _on_device(handle: Handle, dtype: DType) -> Handle:

@@ -264,10 +264,13 @@ def _target_of(device: cl.Device, is_gpu: bool) -> Target:
         compute_units=device.max_compute_units,
         lanes=8 if drivers.is_old_pocl(device) else 16,
         group_size=min(256, 1 << (most_items.bit_length() - 1)),
+        local_bytes=device.local_mem_size,
         parameter_bytes=device.max_parameter_size,
         has_float64=bool(device.double_fp_config),
         has_ptx=capability >= 70,
         capability=capability,
+        # By name, since the H800 and the H20 are the same chip with float64 throttled.
+        has_fast_doubles=capability == 90 and any(name in device.name for name in ("H100", "H200")),
         attributes="__attribute__((intel_vec_len_hint(1)))" if has_hint else "",
     )
 

@@ -180,7 +180,7 @@ KERNEL(matmul) {
     }
 
     const int my_row = row_of(id, 0), my_column = column_of(id, 0);
-    __global Result *product = BUFFER(product);
+    __global Result *product = BUFFER(out);
     product += (matrix * rows + row + my_row) * columns + column + my_column;
     UNROLLED (int n = 0; n < SUMS; n += RESULT_RUN) {
         const int i = row_of(0, n), j = column_of(0, n);

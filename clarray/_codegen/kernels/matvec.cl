@@ -64,7 +64,7 @@ KERNEL(matvec) {
         if (lane < distance)
             UNROLLED (int n = 0; n < MY_LINES; n++) sums[n] = add(sums[n], shares[n][partner]);
     }
-    __global Result *product = (__global Result *)BUFFER(product) + result * args.lines + line;
+    __global Result *product = (__global Result *)BUFFER(out) + result * args.lines + line;
     if (lane == 0 && line < args.lines)
         UNROLLED (int n = 0; n < MY_LINES; n++) product[n] = result_of(sums[n]);
 }
