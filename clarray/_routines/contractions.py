@@ -14,6 +14,7 @@ from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._dtypes import DType, checked, computed_as
 from clarray._routines.composing import leave_to_numpy_if_small
+from clarray._routines.matmul import matmul
 from clarray._routines.operands import delivered, miniature, on_one_device
 from clarray._routines.registry import implements
 
@@ -39,6 +40,8 @@ class _Term(NamedTuple):
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     if out is None and _are_small_vectors(a, b):  # Solvers' loops are full of these.
         return ClArray._wrap_result(host.run(a.device, np.dot, [a.handle, b.handle])[0])
+    if out is None and type(a) is type(b) is ClArray and a.ndim and b.ndim in (1, 2):
+        return matmul(a, b)
     left, right = on_one_device(a, b)
     if left.ndim and right.ndim:
         result = _over_axes(left, right, [left.ndim - 1], [max(right.ndim - 2, 0)])

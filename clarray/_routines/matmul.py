@@ -9,7 +9,7 @@ import numpy as np
 from clarray._codegen import products
 from clarray._codegen.handwritten import Procedure
 from clarray._codegen.product_operands import RUN_BYTES
-from clarray._core import calls, elementwise, host, primitives
+from clarray._core import calls, elementwise, host, primitives, small
 from clarray._core.array import ClArray
 from clarray._core.elementwise import Options
 from clarray._core.handle import Handle
@@ -24,6 +24,7 @@ from clarray._target import Target
 
 __all__: list[str] = []
 
+# A matrix that meets no more vectors than this is not worth storing for their sake.
 _FEW_VECTORS = 4
 _BLAS = HostFunction("matmul", np.matmul)
 
@@ -33,7 +34,7 @@ class _Recipe(NamedTuple):
 
     result: Layout
     size: int
-    """Of the largest of the three arrays."""
+    """Of the largest of the three arrays, or 0 if any is empty."""
     suits_blas: bool
 
 
@@ -82,10 +83,12 @@ def _product(x1: Any, x2: Any, keywords: dict[str, Any]) -> Any:
         given = device_among((x1, x2))
         operands = a, b = handle_of(x1, given), handle_of(x2, given)
     device = a.device if a.device is b.device else elementwise.device_of(operands)
+    layout, size, suits_blas = _recipe(a.shape, a.dtype, b.shape, b.dtype)
+    if size < device.min_kernel_size and (quick := small.call(np.matmul, (x1, x2), {})) is not None:
+        return quick
     for operand in operands:
         if operand.form is None:
             host.join_trace(operand)
-    layout, size, suits_blas = _recipe(a.shape, a.dtype, b.shape, b.dtype)
     if host.prefers_host(device, size, operands, None):
         if keywords:
             raise FasterInNumPy
@@ -160,12 +163,25 @@ def _saves_a_matrix(a: Handle, b: Handle, layout: Layout) -> bool:
 
 
 def _on_device(handle: Handle, dtype: DType) -> Handle:
+    if handle.form is not None and _is_ready(handle.form, dtype):
+        return handle
     if handle.dtype != dtype:
         handle = elementwise.copy(handle, dtype)
     if handle.host is None:
         return calls.on_device(handle)
-    form, _ = formed(layout_of(handle.host).packed())
+    form = _form_of_snapshot(layout_of(handle.host))
     return Handle(handle.device, None, host.snapshot(handle), form)
+
+
+@lru_cache(maxsize=1024)
+def _form_of_snapshot(layout: Layout) -> Form:
+    return formed(layout.packed())[0]
+
+
+@lru_cache(maxsize=1024)
+def _is_ready(form: Form, dtype: DType) -> bool:
+    """Whether it is fit for `calls.call` wherever it starts, which a complex one need not be."""
+    return form.dtype == dtype and dtype.kind != "c" and form.layout.is_aligned
 
 
 @lru_cache(maxsize=1024)

@@ -84,8 +84,8 @@ INLINE void start_copies(
         const int inside = is_whole ? p.run
                          : p.run == 1 ? at.y < room.y && at.x < room.x
                          : at.y < room.y ? clamp(room.x - at.x, 0, p.run) : 0;
-        start_copy(
-            stage + place_of_copy(p, id, n), held + n, p.next + at.y * p.pitch + at.x, p.run, inside);
+        __global const Element *from = p.next + at.y * p.pitch + at.x;
+        start_copy(stage + place_of_copy(p, id, n), held + n, from, p.run, inside);
     }
 }
 
@@ -136,7 +136,7 @@ INLINE void await_stage(const Ring *ring, const Held *held, int id) {
     barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Results that are stored at once.
+// Neighbouring results, which are stored at once.
 typedef union { Result results[RESULT_RUN]; RESULT_WORDS words; } ResultRun;
 
 KERNEL(matmul) {
@@ -167,6 +167,7 @@ KERNEL(matmul) {
     _Pragma("unroll 1") for (int n = 0; n < STAGES - 1; n++) refill(&ring, &held, id);
     await_stage(&ring, &held, id);
     refill(&ring, &held, id);
+    // Each step's factors are read during the step before it.
     read_factors(factors, LEFT(&ring), RIGHT(&ring), id, 0);
     _Pragma("unroll 1") for (int done = 0; done < my_terms; done += DEPTH) {
         UNROLLED (int step = 1; step <= DEPTH / STEP; step++) {

@@ -51,7 +51,8 @@ KERNEL(matvec) {
     for (; terms > (BURST - 1) * LANES * MY_TERMS; terms -= BURST * LANES * MY_TERMS) {
         Run runs[BURST];
         UNROLLED (int n = 0; n < BURST; n++, matrix += matrix_step) runs[n] = run_at(matrix);
-        UNROLLED (int n = 0; n < BURST; n++, vector += vector_step) accumulate(sums, runs[n], vector);
+        UNROLLED (int n = 0; n < BURST; n++, vector += vector_step)
+            accumulate(sums, runs[n], vector);
     }
     for (; terms > 0; terms -= LANES * MY_TERMS, matrix += matrix_step, vector += vector_step)
         accumulate(sums, run_at(matrix), vector);
