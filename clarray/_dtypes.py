@@ -31,12 +31,14 @@ def checked(dtype_like: Any) -> DType:
     if hasattr(dtype_like, "zero_point"):
         raise TypeError(f"{dtype_like} is only a storage format: compute in floats, then astype()")
     dtype: DType = np.dtype(dtype_like)
+    if dtype in SUPPORTED:
+        return dtype
     if not is_supported(dtype):
         raise TypeError(
             f"clarray does not support dtype {dtype}: it holds bool, integers, "
             "float16, float32, float64, complex64 and complex128"
         )
-    return dtype if dtype.isnative else dtype.newbyteorder()
+    return dtype.newbyteorder()
 
 
 def real_part(dtype: DType) -> DType:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from clarray._core import elementwise, fallback, host, small, views
+from clarray._core import elementwise, fallback, host, views
 from clarray._core.attributes import Flags, Flat
 from clarray._core.conversions import Conversions
 from clarray._core.functions import warn_if_imaginary_is_lost
@@ -20,6 +20,7 @@ from clarray._core.memory import Memory
 from clarray._core.numbers import TracedNumber, example_of
 from clarray._core.operators import Operators
 from clarray._core.shell import ROUTINES, Shell
+from clarray._core.shortcuts import with_shortcuts
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, NDArray, checked
 from clarray._layout import Shape, common_order, order_like
@@ -27,22 +28,20 @@ from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, as_device
 
-# On small arrays these methods are quicker in NumPy than its functions of the same name.
-_DIRECT_IF_SMALL = {"all", "any", "argmax", "argmin", "cumsum", "dot", "max", "min", "prod", "sum"}
 _KNOWN = (Shell, np.ndarray, TracedNumber)
 
 
-def _routine(function: Callable[..., Any]) -> Callable[..., Any]:
+def _routine(function: Callable[..., Any], is_reduction: bool = False) -> Callable[..., Any]:
     """The method that is NumPy's function of the same name."""
-    own = getattr(np.ndarray, function.__name__) if function.__name__ in _DIRECT_IF_SMALL else None
+    name = function.__name__
 
     def method(*args: Any, **kwargs: Any) -> Any:
-        if own and (result := small.call(own, args, kwargs)) is not None:
-            return result
         return ROUTINES[function](*args, **kwargs)
 
-    method.__name__, method.__doc__ = function.__name__, f"As `numpy.{function.__name__}`."
-    return method
+    # On a small array NumPy's method is quicker than its function.
+    chosen = with_shortcuts(method, getattr(np.ndarray, name), True) if is_reduction else method
+    chosen.__name__, chosen.__doc__ = name, f"As `numpy.{name}`."
+    return chosen
 
 
 def _through_numpy(name: str) -> Callable[..., Any]:
@@ -102,7 +101,8 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     @property
     def dtype(self) -> DType:
-        return self.handle.dtype
+        handle = self.handle
+        return (handle.form or handle.host).dtype  # type: ignore[union-attr]
 
     @property
     def strides(self) -> Shape:
@@ -142,7 +142,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     @property
     def T(self) -> Self:
-        return self._viewed(lambda a: a.T)
+        return self._viewed(np.ndarray.transpose)
 
     @property
     def mT(self) -> Self:
@@ -184,9 +184,8 @@ class ClArray(Operators, Indexing, Conversions, Memory):
         if not shape:
             raise TypeError("reshape() needs a shape")
         wanted = shape[0] if len(shape) == 1 else shape
-        return self._view(
-            views.reshaped(self.handle, wanted, checked_order(order, "C", "CFA"), copy)
-        )
+        order = order if order == "C" else checked_order(order, "C", "CFA")
+        return self._view(views.reshaped(self.handle, wanted, order, copy))
 
     def ravel(self, order: str = "C") -> Self:
         in_order = self._in_order(order)
@@ -233,16 +232,16 @@ class ClArray(Operators, Indexing, Conversions, Memory):
     # Copies
 
     def copy(self, order: str = "C") -> Self:
-        return self._copied(self.dtype, checked_order(order, "C"))
+        return self._copied(self.handle.dtype, order if order == "C" else checked_order(order, "C"))
 
     def _copied(self, dtype: DType, order: Any) -> Self:
-        at_hand = self._small()
-        if at_hand is None:
-            handle = elementwise.copy(self.handle, dtype, order)
+        handle = self.handle
+        if (at_hand := self._small()) is None:
+            handle = elementwise.copy(handle, dtype, order)
         else:
             counters.host_ops += 1
-            handle = Handle(self.device, at_hand.astype(dtype, order))
-        return self._wrap(handle, is_scalar=self.is_scalar)
+            handle = Handle(handle.device, at_hand.astype(dtype, order))
+        return self._wrap(handle, None, self.is_scalar)
 
     def astype(
         self,
@@ -257,7 +256,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
                 raise TypeError(f"quantizing loses information, which casting={casting!r} forbids")
             quantized: Self = ROUTINES[np.full_like](self, self, dtype, order)
             return quantized
-        dtype, order = checked(dtype), checked_order(order)
+        dtype, order = checked(dtype), order if order == "K" else checked_order(order)
         if casting == "same_value":  # It depends on the data.
             checked_cast: Self = _through_numpy("astype")(self, dtype, order, casting)
             return checked_cast
@@ -267,7 +266,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
             flags = self.flags
             if order == "K" or (flags.forc if order == "A" else flags[order]):
                 return self
-        if self._small() is None:  # Otherwise NumPy warns.
+        if self.handle.dtype.kind == "c" and self._small() is None:  # Otherwise NumPy warns.
             warn_if_imaginary_is_lost(self.dtype, dtype)
         return self._copied(dtype, order)
 
@@ -340,19 +339,19 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     # Computation
 
-    all = _routine(np.all)
-    any = _routine(np.any)
-    argmax = _routine(np.argmax)
-    argmin = _routine(np.argmin)
+    all = _routine(np.all, is_reduction=True)
+    any = _routine(np.any, is_reduction=True)
+    argmax = _routine(np.argmax, is_reduction=True)
+    argmin = _routine(np.argmin, is_reduction=True)
     dot = _routine(np.dot)
-    max = _routine(np.max)
-    mean = _routine(np.mean)
-    min = _routine(np.min)
-    prod = _routine(np.prod)
+    max = _routine(np.max, is_reduction=True)
+    mean = _routine(np.mean, is_reduction=True)
+    min = _routine(np.min, is_reduction=True)
+    prod = _routine(np.prod, is_reduction=True)
     round = _routine(np.round)
-    std = _routine(np.std)
-    sum = _routine(np.sum)
-    var = _routine(np.var)
+    std = _routine(np.std, is_reduction=True)
+    sum = _routine(np.sum, is_reduction=True)
+    var = _routine(np.var, is_reduction=True)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Any:
         return ROUTINES[np.clip](self, min, max, out, **kwargs)

@@ -145,7 +145,8 @@ def _recorded(
     if found is None or (out is not None and device.has_outside_memory):
         return None
     step, form, nbytes, number_type = found
-    if step.size < device.min_kernel_size:
+    tape = device.tape or tape_of(device)
+    if step.size < device.min_kernel_size and not host.follows_pending_work(tape, first):
         return None
     if number_type is not None:
         try:
@@ -154,7 +155,7 @@ def _recorded(
             return None
     if out is None:
         out = Handle.of_form(device, form, nbytes)
-    (device.tape or tape_of(device)).record(step, out, operands)
+    tape.record(step, out, operands)
     return out
 
 
@@ -247,7 +248,40 @@ def call_into(
 
 
 def copy(source: Handle, dtype: DType | None = None, order: str = "K") -> Handle:
-    return call(COPY, (source,), None, Options((None, dtype or source.dtype), "unsafe", order))[0]
+    options = _copy_options(dtype or source.dtype, order)
+    return _quickly(COPY, (source,), None, options) or call(COPY, (source,), None, options)[0]
+
+
+@lru_cache(maxsize=128)
+def _copy_options(dtype: DType, order: str) -> Options:
+    return Options((None, dtype), "unsafe", order)
+
+
+def _quickly(
+    function: Function, operands: tuple[Any, ...], out: Handle | None, options: Options
+) -> Handle | None:
+    """As `call`, if the work is large and every operand is a tensor on the device."""
+    device = operands[0].device if type(operands[0]) is Handle else None
+    forms = []
+    for operand in operands:
+        if type(operand) is not Handle or operand.form is None or operand.device is not device:
+            return None
+        forms.append(operand.form)
+    assert device is not None
+    if out is not None and (
+        out.form is None or out.device is not device or device.has_outside_memory
+    ):
+        return None
+    into = out and out.form
+    size, steps, _ = _prepare(
+        function, tuple(forms), into, options, None, device.target.has_float64
+    )
+    if not (steps and size) or size < device.min_kernel_size:
+        return None
+    step, form, nbytes = steps[0]
+    out = out or Handle.of_form(device, form, nbytes)
+    (device.tape or tape_of(device)).record(step, out, operands)
+    return out
 
 
 def assign(target: Handle, value: Any) -> Handle:
@@ -261,11 +295,12 @@ def assign(target: Handle, value: Any) -> Handle:
         extra = len(value.shape) - len(target.shape)
         if extra > 0 and value.shape[:extra] == (1,) * extra:
             value = value.viewed(lambda a: a[(0,) * extra + (...,)])
-    return call(COPY, (value,), target, _UNSAFE)[0]
+    return _quickly(COPY, (value,), target, _UNSAFE) or call(COPY, (value,), target, _UNSAFE)[0]
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Handle:
-    return call(WHERE, (condition, if_true, if_false))[0]
+    operands = condition, if_true, if_false
+    return _quickly(WHERE, operands, None, _USUAL) or call(WHERE, operands)[0]
 
 
 def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:

@@ -12,7 +12,7 @@ import numpy as np
 
 from clarray._core.handle import BORROWED, Handle
 from clarray._dtypes import NDArray, checked
-from clarray._engine.tape import tape_of
+from clarray._engine.tape import Tape, tape_of
 from clarray._layout import Layout, address, dense, layout_of, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
@@ -120,6 +120,14 @@ def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle |
     for storage in storages:
         tape.bring_near(storage)
     return True
+
+
+def follows_pending_work(tape: Tape, operand: Any) -> bool:
+    """The most common case in which `prefers_host` would have a small step recorded."""
+    if operand.storage.is_stale and tape.small_steps < _MAX_SMALL_STEPS:
+        tape.small_steps += 1
+        return True
+    return False
 
 
 def guard(device: Device) -> AbstractContextManager[Any]:

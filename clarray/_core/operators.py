@@ -12,7 +12,7 @@ from clarray import _ops as ops
 from clarray._core import fallback, ufunc_calls
 from clarray._core.elementwise import apply
 from clarray._core.numbers import TracedNumber, converted, pinned
-from clarray._core.shell import SCALAR_TYPES, Shell
+from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell
 
 _Binary = Callable[[Any, Any], Any]
 _SINGLE_RESULT = frozenset(ufunc for ufunc in ops.UFUNCS if ufunc.nout == 1)
@@ -168,6 +168,8 @@ class Operators(Shell):
         return np.divmod(other, self)
 
     def __matmul__(self: Any, other: Any) -> Any:
+        if type(other) is type(self):
+            return ROUTINES[np.matmul](self, other)
         return NotImplemented if _defers_to(other) else np.matmul(self, other)
 
     def __rmatmul__(self: Any, other: Any) -> Any:

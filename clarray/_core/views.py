@@ -43,16 +43,16 @@ def reshaped(source: Handle, shape: Any, order: Any = "C", copy: bool | None = N
     if order == "A":
         layout = source.layout
         order = "F" if layout.is_contiguous("F") and not layout.is_contiguous("C") else "C"
-
-    def in_place(array: NDArray) -> NDArray:
-        return array.reshape(shape, order=order, copy=False)
-
     if not copy:
+        form = source.form
         try:
-            return source.viewed(in_place)
+            if form is None:
+                return source.host_view(source.host.reshape(shape, order=order, copy=False))  # type: ignore[union-attr]
+            return source.view_like(form.stand_in.reshape(shape, order=order, copy=False))
         except ValueError:
             if copy is False:
                 raise
+    in_place = operator.methodcaller("reshape", shape, order=order, copy=False)
     Layout(source.dtype, source.shape, (0,) * len(source.shape)).viewed(in_place)  # A bad shape?
     return elementwise.copy(source, order=order).viewed(in_place)
 

@@ -31,7 +31,7 @@ class Profile:
         self.seconds = 0.0
         """The block's wall time."""
         self.host_ops = 0
-        """Operations that ran in NumPy by design. Those on small arrays are not among the events."""
+        """Operations that ran in NumPy by design. Those on small arrays are not events."""
         self._start = time.perf_counter()
 
     def __repr__(self) -> str:
@@ -124,7 +124,7 @@ def profile() -> Iterator[Profile]:
 def _as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*table)]
     pads = [str.rjust if name in _NUMERIC_COLUMNS else str.ljust for name in table[0]]
-    rows = ("  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)) for row in table)  # type: ignore[call-arg, arg-type]
+    rows = ("  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths)) for row in table)  # type: ignore[arg-type]
     return "\n".join(row.rstrip() for row in rows)
 
 

@@ -2,13 +2,15 @@
 
 import operator
 import sys
-from math import ceil
+from collections.abc import Callable
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
+from clarray._core.handle import Handle
 from clarray._core.numbers import converted, example_of
 from clarray._core.quantized import QuantizedArray
 from clarray._core.shell import SCALAR_TYPES, NoKernel
@@ -19,7 +21,8 @@ from clarray._quantization import QuantizedDType
 from clarray._routines import ufuncs
 from clarray._routines.registry import implements
 from clarray._routines.sharing import import_
-from clarray._runtime.device import Device, as_device
+from clarray._runtime.counters import counters
+from clarray._runtime.device import Device, as_device, default_device
 
 __all__ = [
     "arange",
@@ -42,6 +45,7 @@ __all__ = [
 ]
 
 DeviceLike = Device | str | None
+_INT = frozenset({int})
 
 
 @implements(np.array, takes_quantized=True)
@@ -141,14 +145,20 @@ def full(
 def zeros(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
-    return _filled(empty(shape, dtype, order, device=device, like=like), 0)
+    small = _small(np.zeros, shape, dtype, order) if device is like is None else None
+    return (
+        _filled(empty(shape, dtype, order, device=device, like=like), 0) if small is None else small
+    )
 
 
 @implements(np.ones)
 def ones(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
-    return _filled(empty(shape, dtype, order, device=device, like=like), 1)
+    small = _small(np.ones, shape, dtype, order) if device is like is None else None
+    return (
+        _filled(empty(shape, dtype, order, device=device, like=like), 1) if small is None else small
+    )
 
 
 @implements(np.empty_like, takes_quantized=True)
@@ -252,6 +262,9 @@ def arange(
         start, stop = None, start
     if stop is None:
         raise TypeError("arange() requires stop to be specified")
+    is_plain = start is step is dtype is device is like is None and type(stop) is int
+    if is_plain and (small := _small(lambda n, *_: np.arange(n), stop, None, "C")) is not None:
+        return small
     bounds = [
         _host_number(x) for x in (0 if start is None else start, stop, 1 if step is None else step)
     ]
@@ -312,6 +325,21 @@ def linspace(
             is_integer = np.issubdtype(dtype, np.integer)
             values = (ufuncs.floor(values) if is_integer else values).astype(dtype, copy=False)
     return (values, asarray(spacing, device=place)[()]) if retstep else values
+
+
+def _small(make: Callable[..., Any], shape: Any, dtype: Any, order: str) -> ClArray | None:
+    """NumPy's own array, if the shape is plainly a small one."""
+    device = default_device()
+    if type(shape) is tuple and _INT.issuperset(map(type, shape)):
+        size = prod(shape)
+    elif type(size := shape) is not int:
+        return None
+    if not 0 < size < device.min_kernel_size or isinstance(dtype, QuantizedDType):
+        return None
+    counters.host_ops += 1
+    return ClArray._wrap(
+        Handle(device, make(shape, None if dtype is None else checked(dtype), order))
+    )
 
 
 def _unwritten(device: Device, dtype: Any, shape: Shape, order: Shape) -> ClArray:

@@ -8,21 +8,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from clarray._core import small
 from clarray._core.array import run_in_numpy
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import open_ledgers, pinned
 from clarray._core.shell import ROUTINES, FasterInNumPy, NoKernel, is_small_work
+from clarray._core.shortcuts import with_shortcuts
 from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
 
-# On small arrays NumPy does these, and those that are `in_numpy_if_small`, with no more ado.
-_DIRECT_IF_SMALL = {
+# See `with_shortcuts`. Routines that are `in_numpy_if_small` have the one for small arrays too.
+_REPEATABLE = {
     *(np.all, np.any, np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
-    *(np.mean, np.std, np.var, np.clip, np.round, np.where, np.roll, np.cumsum, np.cumprod),
-    *(np.dot, np.vdot, np.inner, np.sort, np.searchsorted, np.trace),
+    *(np.mean, np.std, np.var, np.clip, np.round, np.roll, np.zeros_like, np.ones_like),
+}
+_QUICK_IF_SMALL = _REPEATABLE | {
+    *(np.where, np.cumsum, np.cumprod, np.dot, np.vdot, np.matmul, np.trace, np.sort),
+    *(np.searchsorted, np.concatenate, np.stack, np.hstack, np.vstack, operator.getitem),
 }
 # In a compiled function, any other routine pins the numbers that it is given.
 _TAKE_TRACED_NUMBERS = {np.clip, np.full, np.full_like, np.where, operator.setitem}
@@ -37,13 +40,7 @@ def implements(
     """
 
     def register(routine: Routine) -> Routine:
-        in_numpy = getattr(functions[0], "_implementation", functions[0])
-        is_direct = functions[0] in _DIRECT_IF_SMALL or hasattr(routine, "is_direct_if_small")
-
-        @functools.wraps(routine)
         def with_fallback(*args: Any, **kwargs: Any) -> Any:
-            if is_direct and (result := small.call(in_numpy, args, kwargs)) is not None:
-                return result
             if open_ledgers and functions[0] not in _TAKE_TRACED_NUMBERS:
                 args, kwargs = map_leaves(pinned, (args, kwargs))
             if not takes_quantized and has_quantized((*args, *kwargs.values())):
@@ -54,10 +51,15 @@ def implements(
                 is_by_choice = isinstance(reason, FasterInNumPy)
             return run_in_numpy(functions[0], args, kwargs, is_by_choice)
 
-        with_fallback.__module__ = "clarray"
-        with_fallback.__doc__ = routine.__doc__ or f"As `numpy.{functions[0].__name__}`."
-        ROUTINES.update(dict.fromkeys(functions, with_fallback))
-        return with_fallback  # type: ignore[return-value]
+        own, public = functions[0], with_fallback
+        if own in _QUICK_IF_SMALL or hasattr(routine, "is_in_numpy_if_small"):
+            in_numpy, may_write = getattr(own, "_implementation", own), own not in _QUICK_IF_SMALL
+            public = with_shortcuts(with_fallback, in_numpy, own in _REPEATABLE, may_write)
+        functools.update_wrapper(public, routine)
+        public.__module__ = "clarray"
+        public.__doc__ = routine.__doc__ or f"As `numpy.{own.__name__}`."
+        ROUTINES.update(dict.fromkeys(functions, public))
+        return public  # type: ignore[return-value]
 
     return register
 
@@ -71,7 +73,7 @@ def in_numpy_if_small(routine: Routine) -> Routine:
             raise FasterInNumPy
         return routine(*args, **kwargs)
 
-    choosing.is_direct_if_small = True  # type: ignore[attr-defined]
+    choosing.is_in_numpy_if_small = True  # type: ignore[attr-defined]
     return choosing  # type: ignore[return-value]
 
 

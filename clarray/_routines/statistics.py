@@ -169,7 +169,7 @@ def std(
     correction: Any = ABSENT,
 ) -> Any:
     spread = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
-    if spread.ndim or out is not None:
+    if out is not None or (spread.ndim and spread.dtype.kind != "f"):
         return ufuncs.sqrt(spread, out=spread)
     return ufuncs.sqrt(spread).astype(spread.dtype, copy=False)
 
@@ -185,11 +185,6 @@ def _reduce(
     where: Any,
 ) -> Any:
     keepdims = keepdims is not ABSENT and keepdims
-    if type(a) is ClArray and out is None and initial is ABSENT and where is True and dtype is None:
-        source = a.handle  # A short cut, since the general path would take most of the time.
-        dtype = primitives.reduction_dtype(ufunc, source.dtype, None, None)
-        axes = axes_of(axis, source.shape)
-        return ClArray._wrap_result(primitives.reduce(ufunc, source, axes, dtype, bool(keepdims)))
     (result,) = ufunc_calls.reduce(ufunc, a, axis, dtype, (out,), keepdims, initial, where)
     return ClArray._wrap_result(result) if out is None else out
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.array import ClArray
+from clarray._core.operators import apply_plainly
 from clarray._core.ufunc_calls import dispatch
 
 
@@ -24,6 +25,8 @@ class Ufunc:
                 raise TypeError(f"{self.__name__}() takes {nin} inputs, and each output only once")
             outs = args[nin:] + (None,) * (self._ufunc.nargs - len(args))
             args, keywords["out"] = args[:nin], outs
+        if not keywords and (result := apply_plainly(self._ufunc, args)) is not None:
+            return result
         return self._run("__call__", args, keywords)
 
     def reduce(self, array: Any, *args: Any, **keywords: Any) -> Any:

@@ -1,0 +1,200 @@
+"""Short cuts past the layers of a routine, for the calls that programs make most.
+
+On small arrays NumPy does the whole routine at once. On a large one the steps that the routine
+recorded the first time are recorded again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clarray._core import host
+from clarray._core.handle import Handle
+from clarray._core.shell import SCALAR_TYPES, Shell
+from clarray._dtypes import SUPPORTED, NDArray
+from clarray._engine.step import IOTA, SCALAR, Step
+from clarray._engine.tape import tape_of
+from clarray._layout import Form, formed
+from clarray._runtime.counters import counters
+
+# Equal values of these types mean the same, which 0.0 and -0.0 don't.
+_KEY_TYPES = frozenset({int, bool, str, type, type(None), *map(type, SUPPORTED)})
+_OPTION_TYPES = _KEY_TYPES | SCALAR_TYPES
+_SOURCE = 0
+_new, _ndarray, _generic = object.__new__, np.ndarray, np.generic
+
+
+def with_shortcuts(
+    routine: Callable[..., Any],
+    in_numpy: Callable[..., Any] | None,
+    is_repeatable: bool = False,
+    may_write: bool = False,
+) -> Callable[..., Any]:
+    """For a routine that makes one new array from the arrays or sequence of them that come first.
+
+    It `is_repeatable` if, given one array, its steps depend only on its form and the options.
+    """
+
+    def choosing(*args: Any, **kwargs: Any) -> Any:
+        first = args[0] if args else None
+        if isinstance(first, Shell):
+            handle = first.handle
+            if handle.form is not None and handle.form.size >= handle.device.min_kernel_size:
+                if is_repeatable and not (first.is_quantized or first.is_scalar):
+                    return _repeated(routine, first, args[1:], kwargs)
+                return routine(*args, **kwargs)
+            array = first._small()
+            array = _read_only(array) if may_write and array is not None else array
+        elif type(first) in (list, tuple) and first and isinstance(first[0], Shell):
+            first, array = first[0], _all_small(first)  # type: ignore[assignment]
+        else:
+            array = None
+        if array is None or in_numpy is None:
+            return routine(*args, **kwargs)
+        result = _in_numpy(in_numpy, first, array, args[1:], kwargs)  # type: ignore[arg-type]
+        return routine(*args, **kwargs) if result is None else result
+
+    return choosing
+
+
+def _in_numpy(
+    function: Callable[..., Any], first: Shell, array: Any, rest: Any, kwargs: dict[str, Any]
+) -> Shell | None:
+    """None if the call is not plainly small, or does more than make a new array."""
+    device = first.handle.device
+    if kwargs:
+        for name, value in kwargs.items():
+            if type(value) not in _OPTION_TYPES and name != "axis":
+                return None
+    if rest:
+        given, rest, size = rest, [], array.size if type(array) is _ndarray else 0
+        for value in given:
+            if type(value) not in _OPTION_TYPES:
+                if type(value) is not type(first) or value.handle.device is not device:
+                    return None
+                if (value := value._small()) is None:
+                    return None
+                if value.shape != first.handle.shape[-value.ndim :]:
+                    size *= value.size  # The result may be as large as this.
+                    if size >= device.min_kernel_size:
+                        return None
+                value = _read_only(value) if rest else value  # It may be an `out`.
+            rest.append(value)
+    try:
+        result = function(array, *rest, **kwargs)
+    except (TypeError, ValueError):  # The routine knows whose fault that is.
+        return None
+    is_scalar = type(result) is not _ndarray
+    if is_scalar:
+        if not isinstance(result, _generic):
+            return None
+        result = np.asarray(result)
+    elif result.base is not None or result is array:
+        return None
+    if result.dtype not in SUPPORTED:
+        return None
+    counters.host_ops += 1
+    wrapped = _new(type(first))
+    handle = (
+        Handle(device, result)
+        if result.size < device.min_kernel_size
+        else host.adopt(device, result)
+    )
+    wrapped.handle, wrapped.base, wrapped.is_scalar = handle, None, is_scalar
+    return wrapped
+
+
+def _all_small(values: Any) -> list[NDArray] | None:
+    kind, device, arrays = type(values[0]), values[0].handle.device, []
+    for value in values:
+        if type(value) is not kind or value.handle.device is not device:
+            return None
+        if (array := value._small()) is None:
+            return None
+        arrays.append(array)
+    return arrays if len(arrays) * array.size < device.min_kernel_size else None
+
+
+def _read_only(array: NDArray) -> NDArray:
+    """A function that would write to it fails, and is left to the routine."""
+    view = array.view()
+    view.setflags(False)  # type: ignore[call-arg]
+    return view
+
+
+class _Recorded(NamedTuple):
+    step: Step
+    form: Form
+    nbytes: int
+    sources: list[Any]
+    """A scalar, None for an iota, or an int: `_SOURCE`, or the result of that step, from 1."""
+
+
+class _Template:
+    steps: list[_Recorded] | None = None
+    is_scalar = False
+    is_tried = False
+
+
+@lru_cache(maxsize=2048, typed=True)
+def _template_for(*key: Any, **options: Any) -> _Template:
+    return _Template()
+
+
+def _repeated(routine: Callable[..., Any], array: Shell, rest: Any, kwargs: dict[str, Any]) -> Any:
+    if (rest and not _KEY_TYPES.issuperset(map(type, rest))) or (
+        kwargs and not _KEY_TYPES.issuperset(map(type, kwargs.values()))
+    ):
+        return routine(array, *rest, **kwargs)
+    handle = array.handle
+    device = handle.device
+    template = _template_for(routine, handle.form, device, *rest, **kwargs)
+    tape = device.tape or tape_of(device)
+    if template.steps is None:
+        if template.is_tried:
+            return routine(array, *rest, **kwargs)
+        with device.lock:
+            instructions, first, scalars = (
+                tape.instructions,
+                len(tape.instructions),
+                len(tape.scalars),
+            )
+            host_work = counters.host_ops + counters.fallbacks
+            result = routine(array, *rest, **kwargs)
+            if instructions is tape.instructions:  # Otherwise they ran, and may not next time.
+                template.is_tried = True
+                if host_work == counters.host_ops + counters.fallbacks:
+                    _learn(template, instructions[first:], tape.scalars[scalars:], array, result)
+        return result
+    made = [handle]
+    for step, form, nbytes, sources in template.steps:
+        out = Handle.of_form(device, form, nbytes)
+        tape.record(step, out, [made[x] if type(x) is int else x for x in sources])
+        made.append(out)
+    wrapped = _new(type(array))
+    wrapped.handle, wrapped.base, wrapped.is_scalar = out, None, template.is_scalar
+    return wrapped
+
+
+def _learn(template: _Template, instructions: Any, scalars: Any, array: Any, result: Any) -> None:
+    """Keep the steps if each fills a new storage from the array and earlier ones, as they start."""
+    if type(result) is not type(array) or result.base is not None or not result.handle.form:
+        return
+    source, storages = array.handle, array.handle.device.tape.storages
+    numbers, remaining, steps = {source.storage.slot: _SOURCE}, iter(scalars), []
+    for step, out, inputs, starts in instructions:
+        expected = (*(source.start * (numbers.get(slot) == _SOURCE) for slot in inputs), 0)
+        is_new = out not in numbers and step.out.nbytes == storages[out].nbytes
+        is_known = all(slot in numbers or slot in (SCALAR, IOTA) for slot in inputs)
+        if step.callee or not (is_new and is_known) or (starts or (0,) * len(expected)) != expected:
+            return
+        sources = [next(remaining) if slot == SCALAR else numbers.get(slot) for slot in inputs]
+        steps.append(_Recorded(step, formed(step.out)[0], step.out.nbytes, sources))
+        numbers[out] = len(steps)
+    if steps and numbers.get(result.handle.storage.slot) == len(steps) and not result.handle.start:
+        steps[-1] = steps[-1]._replace(form=result.handle.form)
+        template.is_scalar, template.steps = result.is_scalar, steps
