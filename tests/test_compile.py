@@ -106,9 +106,40 @@ def test_takes_other_strides_than_the_examples(device, view):
     assert_same(x, a)
 
 
-def test_refuses_other_strides_where_it_returns_a_view(device):
-    _, (x,) = arrays((8, 8))
-    assert "returns a view" in clarray.compile(lambda x: x[1], x).validate(x.T).reason
+def test_strides_decide_what_is_a_view_as_in_numpy(device):
+    def poke(x):
+        x.reshape(-1)[0] += 9
+        return x[1], x.ravel("K") + 0
+
+    (a,), (x,) = arrays((8, 8))
+    op = clarray.compile(poke, x)
+    for view in (np.transpose, lambda a: a[...]):
+        for got, want in zip(op(view(x)), poke(view(a))):
+            assert_same(got, want)
+    assert_same(x, a)
+    assert_same(clarray.compile(lambda x: x[1], x)(a.T), a.T[1])
+    assert_same(clarray.compile(lambda x: x + 0, np.broadcast_to(x[0], (8, 8)))(a), a)
+
+
+@pytest.mark.parametrize("side", [4, 200])
+def test_what_could_not_be_done_again_is_refused(device, side):
+    (a,), (x,) = arrays((side, side))
+    state = {"total": x + 0}
+    for function in (
+        lambda y: y * np.linalg.pinv(x),
+        lambda y: y * x.item(0),
+        lambda y: x.flat.__setitem__(0, 5),
+        lambda y: state.update(total=state["total"] + y),
+    ):
+        with pytest.raises(clarray.TraceError):
+            clarray.compile(function, x)
+    with pytest.raises(TypeError, match="type set"):
+        clarray.compile(lambda x, options: x, x, set())
+    op = clarray.compile(lambda: np.fill_diagonal(x, 3))
+    assert_same(x, a)
+    op()
+    np.fill_diagonal(a, 3)
+    assert_same(x, a)
 
 
 def test_arguments_may_alias_in_new_ways(device):
@@ -122,7 +153,7 @@ def test_arguments_may_alias_in_new_ways(device):
         assert_same(op(y, y), mix(b, b))
         assert_same(op(x[2:], x[:-2]), mix(a[2:], a[:-2]))
         assert_same(op(x[:128], y), mix(a[:128], b))
-        assert "overlaps argument y" in op.validate(y, y[::-1]).reason
+        assert_same(op(y, y[::-1]), mix(b, b[::-1]))
     assert_same(x, a)
     assert_same(y, b)
 

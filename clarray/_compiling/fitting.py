@@ -8,16 +8,32 @@ from typing import Any
 import numpy as np
 
 from clarray._compiling.rerecording import is_usable_in_place
-from clarray._compiling.tracing import Parameter, Trace, is_array
+from clarray._compiling.tracing import Parameter, Trace, is_array, layout_for
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._layout import may_overlap
 
 
-def objections(trace: Trace, arrays: Sequence[Any], outs: Sequence[Any]) -> Iterator[str]:
-    """Each reason to refuse these arguments. Only the first is sure to be meaningful."""
+def mismatches(trace: Trace, arrays: Sequence[Any]) -> Iterator[str]:
+    """Each reason why no trace of the operator suits these. Only the first is sure to make sense."""
     for parameter in trace.parameters:
         yield from _to_array(trace, parameter.name, arrays[parameter.position], parameter)
+
+
+def lie_alike(trace: Trace, arrays: Sequence[Any]) -> bool:
+    """Whether they have the traced strides, on which it depends what is a view and what a copy."""
+    for parameter in trace.parameters:
+        array, wanted = arrays[parameter.position], parameter.form.layout
+        layout = layout_for(array)
+        if layout.broadcast_to(layout.shape)[:3] != wanted.broadcast_to(wanted.shape)[:3]:
+            return False
+        if getattr(array, "is_scalar", False) != parameter.is_scalar:
+            return False
+    return True
+
+
+def objections(trace: Trace, arrays: Sequence[Any], outs: Sequence[Any]) -> Iterator[str]:
+    """As `mismatches`, for arrays that do `lie_alike`: what the function does with them."""
     ours = {
         p: arrays[p.position] for p in trace.parameters if isinstance(arrays[p.position], ClArray)
     }
@@ -26,7 +42,7 @@ def objections(trace: Trace, arrays: Sequence[Any], outs: Sequence[Any]) -> Iter
         if parameter.is_written and (parameter not in ours or not array.flags.writeable):
             yield f"the function writes to {parameter.name}, so it must be a writable ClArray"
         if parameter in ours and not is_usable_in_place(parameter, array.handle):
-            yield from _to_copy(trace, parameter, array)
+            yield from _to_copy(trace, parameter)
     for parameter, array in ours.items():
         for other in ours if parameter.is_written else ():
             if other is not parameter and _overlap(array.handle, ours[other].handle):
@@ -56,16 +72,11 @@ def _to_array(trace: Trace, name: str, array: Any, wanted: Any) -> Iterator[str]
 _PLAIN = (np.ndarray, np.memmap)
 
 
-def _to_copy(trace: Trace, parameter: Parameter, array: ClArray) -> Iterator[str]:
-    """An array that lies otherwise than its example is copied, which some uses would notice."""
+def _to_copy(trace: Trace, parameter: Parameter) -> Iterator[str]:
+    """An array that a kernel can't use where it starts is copied, which some uses would notice."""
     own = parameter.slot, parameter.form, parameter.start
-    is_viewed = any(each.slot == parameter.slot and each[:3] != own for each in trace.results)
-    if is_viewed or not parameter.form.layout.is_injective:
-        reason = "the function returns a view of it" if is_viewed else "its elements overlap"
-        yield (
-            f"{parameter.name} must lie in memory as its example did, since {reason}: "
-            f"aligned, and with strides {parameter.form.strides}, not {array.strides}"
-        )
+    if any(each.slot == parameter.slot and each[:3] != own for each in trace.results):
+        yield f"the function returns a view of {parameter.name}, so that must be aligned to 16 bytes"
 
 
 def _to_overlap(written: Parameter, handle: Handle, other: Parameter, its: Handle) -> Iterator[str]:
@@ -75,7 +86,7 @@ def _to_overlap(written: Parameter, handle: Handle, other: Parameter, its: Handl
     if handle.root is not its.root:
         yield f"{problem} through another import"
     if not (is_usable_in_place(written, handle) and is_usable_in_place(other, its)):
-        yield f"{problem}, and they don't lie in memory as their examples did"
+        yield f"{problem}, so both must be aligned to 16 bytes"
 
 
 def _overlap(first: Handle, second: Handle) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from clarray._core.array import ClArray
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import TracedNumber, pinned
 from clarray._core.shell import device_among
-from clarray._engine.tape import tape_of
+from clarray._engine.tape import TraceError, tape_of
 from clarray._runtime.device import default_device
 
 _TRACES_KEPT = 16
@@ -57,8 +57,8 @@ class Operator:
         self._device = device_among(flat) or default_device()
         self._replays: list[Replay] = []
         """The last one used comes first."""
-        if reason := self._objection(self._trace(flat), flat, ()):
-            raise ValueError(reason)
+        self._trace(flat)
+        self._fit(examples, ())
 
     @property
     def kernels(self) -> list[str]:
@@ -71,9 +71,16 @@ class Operator:
         return sum(self._replays[0].blob_sizes)
 
     def validate(self, *args: Any, out: Any = None) -> Validation:
-        """Whether a call would accept these arguments, and if not, why. Nothing runs."""
-        reason = self._misshapen(args)
-        return Validation(reason or self._objection(self._replays[0], leaves(args), _outs(out)))
+        """Whether a call would accept these arguments, and if not, why. No kernel runs."""
+        with self._device.lock:
+            replays = self._replays
+            try:
+                self._fit(args, _outs(out))
+            except (ArithmeticError, LookupError, TraceError, TypeError, ValueError) as error:
+                return Validation(str(error) or repr(error))
+            finally:  # `prepare` is still for the arguments that were last used.
+                self._replays = list(dict.fromkeys(replays + self._replays))[:_TRACES_KEPT]
+        return Validation()
 
     def prepare(self) -> None:
         """Build the kernels, allocate the scratch memory and do the work on the constants.
@@ -104,34 +111,39 @@ class Operator:
         def fill(leaf: Any) -> Any:
             if type(leaf) is Returned:
                 return results[leaf.position]
-            return numbers[leaf.entry] if type(leaf) is TracedNumber else leaf
+            if type(leaf) is TracedNumber:
+                return numbers[leaf.entry]
+            return leaf.copy() if is_array(leaf) else leaf
 
         return map_leaves(fill, trace.returned)
 
     def _call_in_general(self, args: tuple[Any, ...], outs: Sequence[Any]) -> tuple[Any, Any, Any]:
-        if reason := self._misshapen(args):
-            raise ValueError(reason)
-        flat = list(map(pinned, leaves(args)))
         with self._device.lock:
-            if reason := self._objection(self._replays[0], flat, ()):
-                raise ValueError(reason)
-            replay, numbers = self._replay_for(flat)
-            if reason := self._objection(replay, flat, outs):
-                raise ValueError(reason)
-            arrays = [*flat, *replay.trace.reached]
+            replay, arrays, numbers = self._fit(args, outs)
             results = None
             if not tape_of(self._device).is_tracing:
-                self._examples = {position: flat[position] for position in self._constants}
+                self._examples = {position: arrays[position] for position in self._constants}
                 arrays = replay.made_ready(arrays, outs)
                 results = replay.run_directly(arrays, numbers, outs)
             if results is None:
                 results = replay.run_on_tape(arrays, numbers, outs)
         return replay.trace, numbers, results
 
-    def _replay_for(self, flat: Sequence[Any]) -> tuple[Replay, Sequence[Any]]:
-        """The trace that holds for these numbers, with its ledger's values."""
+    def _fit(self, args: tuple[Any, ...], outs: Sequence[Any]) -> tuple[Replay, list[Any], Any]:
+        """The replay for a call, with its arrays and numbers, or a ValueError."""
+        _refuse(self._misshapen(args))
+        flat, latest = list(map(pinned, leaves(args))), self._replays[0].trace
+        _refuse(fitting.mismatches(latest, flat + latest.reached))
+        replay, numbers = self._replay_for(flat)
+        arrays = flat + replay.trace.reached
+        _refuse(fitting.objections(replay.trace, arrays, outs))
+        return replay, arrays, numbers
+
+    def _replay_for(self, flat: list[Any]) -> tuple[Replay, Sequence[Any]]:
+        """The trace that holds for these strides and numbers, with its ledger's values."""
         for replay in self._replays:
-            if (numbers := replay.trace.ledger.evaluate(flat)) is not None:
+            numbers = replay.trace.ledger.evaluate(flat)
+            if numbers is not None and fitting.lie_alike(replay.trace, flat + replay.trace.reached):
                 self._replays = [replay, *(each for each in self._replays if each is not replay)]
                 return replay, numbers
         replay = self._trace(flat)
@@ -146,18 +158,14 @@ class Operator:
         self._replays = [replay, *self._replays[: _TRACES_KEPT - 1]]
         return replay
 
-    def _misshapen(self, args: tuple[Any, ...]) -> str:
+    def _misshapen(self, args: tuple[Any, ...]) -> Iterator[str]:
         if len(args) != self._count:
-            return f"the operator takes {self._count} arguments, not {len(args)}"
+            yield f"the operator takes {self._count} arguments, not {len(args)}"
         if repr(_structure(args)) != repr(self._structure):  # The order of keys matters too.
-            return "the arguments must be in tuples, lists and dicts just as the examples were"
+            yield "the arguments must be in tuples, lists and dicts just as the examples were"
         for name, value, was_array in zip(self._names, leaves(args), self._are_arrays):
             if is_array(value) and not was_array:
-                return f"{name} is an array, but its example was not"
-        return ""
-
-    def _objection(self, replay: Replay, flat: Sequence[Any], outs: Sequence[Any]) -> str:
-        return next(fitting.objections(replay.trace, [*flat, *replay.trace.reached], outs), "")
+                yield f"{name} is an array, but its example was not"
 
     def __repr__(self) -> str:
         name = getattr(self._function, "__name__", repr(self._function))
@@ -177,6 +185,11 @@ def compile(
     return Operator(
         function, examples, [constants] if isinstance(constants, int | str) else constants
     )
+
+
+def _refuse(reasons: Iterator[str]) -> None:
+    for reason in reasons:
+        raise ValueError(reason)
 
 
 def _structure(args: tuple[Any, ...]) -> Any:

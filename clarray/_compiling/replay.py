@@ -155,7 +155,9 @@ class Replay:
                     array = arrays[parameter.position]
                     if not self._bind(parameter, array, parameter.slot, storages, shifts):
                         return None
-                    if parameter.is_written and (array.is_scalar or not array.handle.writeable):
+                    if array.is_scalar is not parameter.is_scalar or (
+                        parameter.is_written and not array.handle.writeable
+                    ):
                         return None
                 if outs and not self._fills_results:
                     return None
@@ -186,6 +188,8 @@ class Replay:
                     return None
                 exposed = [storage for storage in everything if storage.exposures]
 
+            if self._checks and written:
+                self._check_first(arrays, numbers)
             if tape.storages:
                 tape.flush("an operator was called")
             blocks = self._blocks.copy()  # type: ignore[union-attr]
@@ -203,13 +207,13 @@ class Replay:
             with fenced(exposed) if exposed else _UNFENCED:
                 try:
                     for launch in self.plan.launches:
-                        start(launch, queue, blocks, scalars, shifts, {})
+                        start(launch, queue, blocks, scalars, shifts)
                 except BaseException as error:
                     for storage in written:
                         storage.failure = RuntimeError(f"an operator was stopped by {error!r}")
                     raise
                 queue.submit()
-        for slot, judge in self._checks:
+        for slot, judge in () if written else self._checks:
             judge(made[slot].download(0, made[slot].nbytes))
         return outs or self._results(arrays, made)
 
@@ -248,6 +252,9 @@ class Replay:
                 if tape.is_tracing
                 else dict(self._fixed)
             )
+            if checks and not tape.is_tracing:
+                self._check_first(arrays, numbers)
+                checks = []
             copies = []
             for parameter in parameters:
                 handle = self._on_device(arrays[parameter.position])
@@ -272,12 +279,29 @@ class Replay:
                 out[...] = values.pop(0)
             return outs
 
+    def _check_first(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> None:
+        """Raise any error before something is written. The planner drops all the other work."""
+        trace, given = self.trace, dict(self._fixed)
+        with fused():
+            for parameter in self._variables:
+                handle = self._on_device(arrays[parameter.position])
+                handle = rerecording.placed(trace, parameter, handle, parameter.is_written)
+                given[parameter.slot] = handle, handle.start - parameter.start
+            slots = [slot for slot, _ in self._checks]
+            owners = rerecording.record(trace, self._body, given, numbers, slots)
+            given.clear()
+        for slot, judge in self._checks:
+            primitives.require(owners[slot], judge)
+
     def _results(self, arrays: Sequence[Any], made: dict[int, Any]) -> list[ClArray]:
         roots: dict[int, ClArray] = {}
         results = []
         for slot, form, first, dtype, is_scalar in self.trace.results:
             if slot in roots:
-                array = roots[slot]._view(roots[slot].handle.formed_view(form, first, True))
+                root = roots[slot]
+                handle = Handle(self.device, None, made[slot], form, first, root.handle)
+                handle.writeable = form.layout.is_injective
+                array = ClArray._wrap(handle, root, is_scalar)
             elif slot in made:
                 handle = Handle(self.device, None, made[slot], form, first)
                 made[slot].owner = weakref.ref(handle)

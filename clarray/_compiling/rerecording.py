@@ -1,4 +1,4 @@
-"""Puts a trace's entries back on the tape, for arrays that lie otherwise than the examples did."""
+"""Puts a trace's entries back on the tape, for arrays that don't suit the operator's own plan."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ def is_usable_in_place(parameter: Parameter, handle: Handle) -> bool:
     return is_reachable and (layout.offset - parameter.start) % _CALLEE_ALIGNMENT == 0
 
 
-def placed(trace: Trace, parameter: Parameter, handle: Handle) -> Handle:
+def placed(trace: Trace, parameter: Parameter, handle: Handle, must_copy: bool = False) -> Handle:
     """The tensor, or a copy of it that is laid out as the example was."""
-    if is_usable_in_place(parameter, handle):
+    if not must_copy and is_usable_in_place(parameter, handle):
         return handle
     copy = Handle.of_form(trace.device, parameter.form, trace.sizes[parameter.slot])
     copy.start = parameter.start

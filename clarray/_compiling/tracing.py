@@ -19,7 +19,7 @@ from clarray._core.quantized import QuantizedArray
 from clarray._dtypes import UINT8, checked
 from clarray._engine.step import SCALAR, Step
 from clarray._engine.tape import Tape, TraceError, tape_of
-from clarray._layout import Form, Layout, dense, formed, layout_of
+from clarray._layout import Form, Layout, dense, formed, layout_of, order_like
 from clarray._runtime.device import Device
 from clarray._runtime.storage import Storage, serials
 
@@ -46,6 +46,7 @@ class Parameter:
     start: int
     dtype: Any
     """As the user sees it, so perhaps quantized."""
+    is_scalar: bool = False
     is_constant: bool = False
     is_written: bool = False
     is_for_callee: bool = False
@@ -96,7 +97,6 @@ def trace(
 ) -> Trace:
     traced = Trace(device)
     with _tracing(traced) as tape:
-        first_serial = next(serials)
         arguments = []
         for position, (example, name) in enumerate(zip(examples, names)):
             if not is_array(example):
@@ -108,12 +108,19 @@ def trace(
             is_constant = position in constants
             traced.parameters.append(
                 Parameter(
-                    name, position, slot, handle.form, handle.start, stand_in.dtype, is_constant
+                    name,
+                    position,
+                    slot,
+                    handle.form,
+                    handle.start,
+                    stand_in.dtype,
+                    stand_in.is_scalar,
+                    is_constant,
                 )
             )
             arguments.append(stand_in)
         traced.returned = map_leaves(lambda x: _result(traced, tape, x), function(arguments))
-        _keep(traced, tape, first_serial, len(examples))
+        _keep(traced, tape, len(examples))
     return traced
 
 
@@ -123,29 +130,32 @@ def _tracing(traced: Trace) -> Iterator[Tape]:
     with device.lock, device:
         tape = tape_of(device)
         tape.flush("a function is being compiled")
-        usual_size, first_serial = device.min_kernel_size, next(serials)
+        usual_size, tape.first_traced = device.min_kernel_size, next(serials)
         try:
             tape.is_tracing, device.min_kernel_size = True, 0  # Small work is recorded too.
             open_ledgers.append(ledger)
             yield tape
         finally:
             for storage in tape.storages:
-                if storage.is_stale and storage.serial > first_serial:
+                if storage.is_stale and storage.serial > tape.first_traced:
                     storage.failure = TraceError("it was made while a function was being compiled")
             tape.clear()
             tape.is_tracing = ledger.is_open = False
-            tape.checks, device.min_kernel_size = [], usual_size
+            tape.checks, tape.first_traced, device.min_kernel_size = [], 0, usual_size
             open_ledgers[:] = [each for each in open_ledgers if each is not ledger]
+
+
+def layout_for(example: Any) -> Layout:
+    """How an argument lies on the device, apart from where it starts."""
+    if isinstance(example, np.ndarray):  # It is uploaded.
+        return dense(checked(example.dtype), example.shape, order_like(layout_of(example), "K"))
+    layout: Layout = example.handle.layout._replace(offset=0)
+    return layout if layout.is_aligned else dense(layout.dtype, layout.shape, layout.order)
 
 
 def _without_values(example: Any, device: Device) -> ClArray:
     """An array laid out like the example, that counts as yet to be computed."""
-    if isinstance(example, np.ndarray):
-        layout = layout_of(np.empty_like(example, checked(example.dtype)))
-    else:
-        layout = example.handle.layout._replace(offset=0)
-    if not layout.is_aligned:
-        layout = dense(layout.dtype, layout.shape)
+    layout = layout_for(example)
     first, stop = layout.span
     form, start = formed(layout.moved(-first))
     handle = Handle.of_form(device, form, stop - first)
@@ -172,7 +182,7 @@ def _result(traced: Trace, tape: Tape, value: Any) -> Any:
     return Returned(len(traced.results) - 1)
 
 
-def _keep(traced: Trace, tape: Tape, first_serial: int, argument_count: int) -> None:
+def _keep(traced: Trace, tape: Tape, argument_count: int) -> None:
     scalars = iter(tape.scalars)
     for step, out, inputs, starts in tape.instructions:
         own = tuple(next(scalars) for slot in inputs if slot == SCALAR)
@@ -183,7 +193,12 @@ def _keep(traced: Trace, tape: Tape, first_serial: int, argument_count: int) -> 
     returned = {result.slot for result in traced.results}
     for slot, storage in enumerate(tape.storages):
         root: Any = storage.owner()
-        if storage.serial < first_serial and root is not None:
+        if storage.serial < tape.first_traced:
+            if root is None:
+                raise TraceError(
+                    "the function replaces an array from outside it, which an operator can't do "
+                    "again: update it in place, as with `state[...] = new` or `state += step`"
+                )
             position, name = argument_count + len(traced.reached), "an array from outside it"
             traced.parameters.append(
                 Parameter(name, position, slot, root.form, root.start, root.dtype)

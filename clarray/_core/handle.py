@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clarray._core.numbers import open_ledgers
 from clarray._dtypes import DType, NDArray
 from clarray._engine.tape import View, tape_of
 from clarray._layout import ORIGIN, Form, Layout, Shape, address, form_of, formed, layout_of
@@ -134,6 +135,8 @@ class Handle(View):
         """The storage, with the recorded work queued that must come before a host access."""
         storage = self.storage
         assert storage is not None
+        if open_ledgers and storage.serial < (tape := tape_of(self.device)).first_traced:
+            tape.flush("the host needs an array from outside the function")
         # Exposed memory may be on the tape under another storage.
         if storage.is_stale or (for_writing and storage.slot != UNUSED) or storage.exposures:
             tape_of(self.device).flush()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core.handle import BORROWED, Handle
+from clarray._core.numbers import open_ledgers
 from clarray._dtypes import NDArray, checked
 from clarray._engine.tape import Tape, tape_of
 from clarray._layout import Layout, address, dense, layout_of, order_like
@@ -81,13 +82,11 @@ def snapshot(handle: Handle) -> Storage:
 def join_trace(handle: Handle) -> None:
     """While tracing, move a small array to the device, so that the operator sees it change."""
     root = handle.root
-    if root.host is not None and root.snapshots is not BORROWED:
-        tape = tape_of(handle.device)
-        if tape.is_tracing:
-            with handle.device.lock:  # It may be another thread's trace.
-                if tape.is_tracing:
-                    root.move_to_device()
-                    root.storage.serial = 0  # type: ignore[union-attr]
+    if open_ledgers and root.host is not None and root.snapshots is not BORROWED and root.size:
+        with handle.device.lock:  # It may be another thread's trace.
+            if tape_of(handle.device).is_tracing:
+                root.move_to_device()
+                root.storage.serial = 0  # type: ignore[union-attr]
 
 
 def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle | None) -> bool:
@@ -188,6 +187,7 @@ class Mirror:
         self._blanks: dict[Handle, int] = {}
         uses = [(handle, False) for handle in read] + [(x, x.writeable) for x in written]
         for handle, _ in uses:  # Before any blank one is given memory.
+            join_trace(handle)
             if handle.storage is not None:
                 handle.storage.check_host_access()
         for handle, may_write in uses:

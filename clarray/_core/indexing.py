@@ -70,11 +70,11 @@ class Indexing(Shell):
                 return
         target, is_element = views.indexed(handle, items)
         if type(value) is TracedNumber:
-            elementwise.assign(target, converted(value, partial(_as_assigned, dtype=handle.dtype)))
+            elementwise.assign(target, converted(value, partial(as_assigned, dtype=handle.dtype)))
             return
         is_host_array = isinstance(value, _ndarray) and is_supported(value.dtype)
         if not (is_host_array or isinstance(value, Shell)):
-            value = _as_assigned(value, handle.dtype)
+            value = as_assigned(value, handle.dtype)
         source = handle_of(value if isinstance(value, Shell) else np.asarray(value), handle.device)
         if is_element and source.shape:
             raise ValueError("setting an array element with a sequence")
@@ -100,7 +100,7 @@ class Indexing(Shell):
         return bool(matches.any())
 
 
-def _as_assigned(value: Any, dtype: DType) -> Any:
+def as_assigned(value: Any, dtype: DType) -> Any:
     """A number, or nested lists of them, converted with NumPy's errors for those that don't fit."""
     array = np.empty(np.shape(value), dtype)
     array[...] = value

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,6 +40,11 @@ class Ledger:
         """What the function gets for an argument that is not an array."""
         if type(value) in (int, float, complex) or isinstance(value, np.number):
             return self.add(None, (position,), value)
+        if not isinstance(value, Hashable):  # It could change with nobody the wiser.
+            raise TypeError(
+                f"can't compile for an argument of type {type(value).__name__}: "
+                "pass its parts, alone or in a tuple, list or dict"
+            )
         self.entries.append(_Entry(None, (position,), value, is_pinned=True))
         return value
 

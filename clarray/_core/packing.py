@@ -13,6 +13,7 @@ import numpy as np
 
 from clarray._core import primitives
 from clarray._core.handle import Handle
+from clarray._core.shell import borrow
 from clarray._layout import Shape
 from clarray._runtime.device import Device
 
@@ -95,6 +96,6 @@ def _canonical(array: Any, layout: str) -> Any:
 @lru_cache(maxsize=16)
 def _channel_mask(device: Device, lanes: int, channels: int) -> Handle:
     """Kept on the device, to spare every conversion a transfer."""
-    mask = Handle(device, np.arange(lanes) < channels)
+    mask = borrow(np.arange(lanes) < channels, device)
     mask.move_to_device()
     return mask

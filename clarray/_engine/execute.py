@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def start(
     blocks: Sequence[Block],
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
-    lines: Mapping[int, Line],
+    lines: Mapping[int, Line] = MappingProxyType({}),
 ) -> None:
     """Queue a kernel, or call a host function, all of whose buffers have blocks."""
     task = launch.task

@@ -48,7 +48,7 @@ class Launch:
     writes: tuple[int, ...]
     starts: tuple[int, ...]
     """For each of the task's buffers, the byte that it takes to be the first."""
-    about: About
+    about: About = field(default=About("kernel", [], 0))
     takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
     acquires: list[int] = field(default_factory=list)

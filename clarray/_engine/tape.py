@@ -53,6 +53,8 @@ class Tape:
         self.storages: list[Storage] = []
         self.is_tracing = False
         """Whether what is recorded is kept for an operator, and must not run."""
+        self.first_traced = 0
+        """In a trace, storages with lower serials are from outside the function."""
         self.checks: list[tuple[Storage, Callable[[NDArray], object]]] = []
         """In a trace, functions that must see these bytes in each call, and may raise."""
         self.small_steps = 0

@@ -137,7 +137,7 @@ def full(
         dtype = (
             fill_value if isinstance(fill_value, ClArray) else np.asarray(example_of(fill_value))
         ).dtype
-    like = fill_value if like is None else like
+    like = fill_value if like is None and isinstance(fill_value, ClArray) else like
     return _filled(empty(shape, dtype, order, device=device, like=like), fill_value)
 
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import gcd, prod
 from typing import Any, NamedTuple
 
@@ -15,13 +15,16 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._codegen.procedures.scatter import MAX_CLAIMS
-from clarray._core import algorithms, elementwise, primitives, views
+from clarray._core import algorithms, elementwise, host, primitives, views
 from clarray._core.array import ClArray
+from clarray._core.indexing import as_assigned
+from clarray._core.numbers import TracedNumber, converted
 from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
-from clarray._dtypes import INT64, DType, real_part
-from clarray._layout import Layout, Shape
+from clarray._dtypes import INT64, DType, NDArray, real_part
+from clarray._engine.tape import tape_of
+from clarray._layout import Layout, Shape, broadcast_shapes
 from clarray._routines.composing import as_array
-from clarray._routines.creation import asarray, ones
+from clarray._routines.creation import asarray, full, ones
 from clarray._routines.operands import is_in_numpys_reach, lacks_precision, prefer_numpy_on_cpu
 from clarray._routines.own_kernels import kernel_operands
 from clarray._routines.registry import implements
@@ -57,7 +60,7 @@ class Selection:
     def index_shape(self) -> Shape:
         shapes = [index.shape for index in self.indices.values()]
         try:
-            return np.broadcast_shapes(*shapes)
+            return broadcast_shapes(*shapes)
         except ValueError:
             listed = " ".join(map(str, shapes))
             raise IndexError(f"indexing arrays of shapes {listed} can't be broadcast") from None
@@ -233,13 +236,16 @@ def write(array: Any, key: Any, value: Any) -> None:
     if not array.flags.writeable:
         raise ValueError("assignment destination is read-only")
     items = _index_arrays(array, key)
+    host.join_trace(array.handle)
     if array.handle.host is not None:
         with _copy_on_device(array, *items, value) as copy:
             return write(copy, key, value)
     if not isinstance(value, ClArray):
-        converted = np.empty(np.shape(value), array.dtype)
-        converted[...] = value
-        value = asarray(converted, device=array.device)
+        given = converted(value, partial(as_assigned, dtype=array.dtype))
+        if type(given) is TracedNumber:
+            value = full((), given, device=array.device)
+        else:
+            value = asarray(given, device=array.device)
     mask = items[0] if len(items) == 1 and _is_mask(items[0]) else None
     if mask is not None and mask.shape == array.shape[: mask.ndim] and not value.ndim:
         np.copyto(array, value, "unsafe", mask[(..., *(None,) * (array.ndim - mask.ndim))])
@@ -256,6 +262,7 @@ def write(array: Any, key: Any, value: Any) -> None:
 def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
     if not isinstance(array, ClArray) or array.is_scalar or not array.flags.writeable:
         raise NoKernel
+    host.join_trace(array.handle)
     others = *(key if type(key) is tuple else (key,)), *operands
     if is_small_work([array, *others]):
         raise FasterInNumPy
@@ -325,19 +332,29 @@ def checked_index(index: Any, extent: int, axis: int) -> Any:
     """As int64 from 0 on, or an IndexError."""
     if index.dtype == np.uint64:  # As in NumPy, the largest wrap around to negative ones.
         index = index.astype(INT64)
-    if index.size and _check_range(index, extent, axis) < 0:
-        return np.where(index < 0, index.astype(INT64) + extent, index)
-    return index.astype(INT64, copy=False)
-
-
-def _check_range(index: Any, extent: int, axis: int) -> int:
-    """Raise IndexError unless every index is in range, and return the least. This waits."""
+    if not index.size:
+        return index.astype(INT64, copy=False)
     # Both are recorded before either is read, so that one kernel finds them.
-    least, greatest = map(int, (index.min(), index.max()))
-    if least < -extent or greatest >= extent:
-        bad = least if least < -extent else greatest
-        raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
-    return least
+    least, greatest = index.min(), index.max()
+    if tape_of(index.device).is_tracing and extent:
+        for extreme in (least, greatest):
+            check = partial(_check_range, extent, axis, index.dtype)
+            primitives.require(extreme.handle, check)
+        # An operator raises only once its kernels have run, so they must stay in bounds.
+        index = np.clip(index.astype(INT64), -extent, extent - 1)
+    else:
+        least = _check_range(extent, axis, index.dtype, least.to_numpy())
+        _check_range(extent, axis, index.dtype, greatest.to_numpy())
+        if least >= 0:
+            return index.astype(INT64, copy=False)
+    return np.where(index < 0, index.astype(INT64) + extent, index)
+
+
+def _check_range(extent: int, axis: int, dtype: DType, data: NDArray) -> int:
+    index = int(data.view(dtype).item())
+    if not -extent <= index < extent:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {extent}")
+    return index
 
 
 def _is_for_numpy(selection: Selection) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from clarray._codegen import products
 from clarray._codegen.handwritten import Procedure
 from clarray._codegen.product_operands import RUN_BYTES
-from clarray._core import calls, elementwise, host, primitives, small
+from clarray._core import calls, elementwise, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.elementwise import Options
 from clarray._core.handle import Handle
@@ -17,7 +17,7 @@ from clarray._core.shell import FasterInNumPy, NoKernel, device_among, handle_of
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
 from clarray._engine.step import HostFunction
 from clarray._engine.tape import is_fused
-from clarray._layout import Form, Layout, Shape, dense, formed, layout_of
+from clarray._layout import Form, Layout, Shape, broadcast_shapes, dense, formed, layout_of
 from clarray._routines.operands import delivered, on_one_device
 from clarray._routines.registry import implements
 from clarray._target import Target
@@ -84,8 +84,6 @@ def _product(x1: Any, x2: Any, keywords: dict[str, Any]) -> Any:
         operands = a, b = handle_of(x1, given), handle_of(x2, given)
     device = a.device if a.device is b.device else elementwise.device_of(operands)
     layout, size, suits_blas = _recipe(a.shape, a.dtype, b.shape, b.dtype)
-    if size < device.min_kernel_size and (quick := small.call(np.matmul, (x1, x2), {})) is not None:
-        return quick
     for operand in operands:
         if operand.form is None:
             host.join_trace(operand)
@@ -110,7 +108,7 @@ def _recipe(left: Shape, left_dtype: DType, right: Shape, right_dtype: DType) ->
         raise ValueError(f"can't multiply matrices of shapes {left} and {right}")
     sides = (*left[-2:-1], *right[1:][-1:])
     dtype = np.result_type(left_dtype, right_dtype)
-    result = dense(dtype, (*np.broadcast_shapes(left[:-2], right[:-2]), *sides))
+    result = dense(dtype, (*broadcast_shapes(left[:-2], right[:-2]), *sides))
     sizes = prod(left), prod(right), result.size
     return _Recipe(result, min(sizes) and max(sizes), dtype.kind in "fc" and prod(sides) > 1)
 

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import elementwise, ufunc_calls
+from clarray._core import ufunc_calls
 from clarray._core.array import ClArray
 from clarray._core.nested import map_leaves
-from clarray._core.shell import FasterInNumPy, device_among, is_small_work, output_of
+from clarray._core.shell import FasterInNumPy, device_among, output_of
 from clarray._dtypes import FLOAT64, NDArray, real_part
+from clarray._engine.tape import tape_of
 from clarray._routines.composing import as_array
 from clarray._runtime.device import default_device
 
@@ -33,7 +34,10 @@ def is_in_numpys_reach(*values: Any) -> bool:
 
 def prefer_numpy_on_cpu(*values: Any) -> None:
     """For where NumPy's algorithm beats the composition, if it can work without a copy."""
-    if is_in_numpys_reach(*values):
+    if (
+        is_in_numpys_reach(*values)
+        and not tape_of(device_among(values) or default_device()).is_tracing
+    ):
         raise FasterInNumPy
 
 
@@ -58,15 +62,3 @@ def delivered(result: Any, out: Any) -> Any:
         return result
     ufunc_calls.deliver(result.handle, output_of(out, result.device))
     return out
-
-
-def needs_own_kernel(*values: Any) -> list[ClArray]:
-    """ClArrays for one of the kernels in `algorithms`, unless NumPy should have the call."""
-    if is_small_work(values):
-        raise FasterInNumPy
-    prefer_numpy_on_cpu(*values)
-    arrays = on_one_device(*values)
-    elementwise.device_of([x.handle for x in arrays])
-    if any(map(lacks_precision, arrays)):
-        raise FasterInNumPy
-    return arrays

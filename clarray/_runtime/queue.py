@@ -99,9 +99,7 @@ class Queue:
 
     def write(self, block: Block, start: int, data: NDArray | bytes) -> cl.Event:
         """Queue a copy of contiguous `data`, which must not change until the event is complete."""
-        return self._copy(
-            "to the device", len(data), block.buffer, data, dst_offset=start
-        )
+        return self._copy("to the device", len(data), block.buffer, data, dst_offset=start)
 
     def read(self, block: Block, start: int, into: NDArray) -> cl.Event:
         """Queue a copy into contiguous host memory."""
