@@ -246,15 +246,17 @@ class Programs(RuleBasedStateMachine):
 
 # With these, small programs are split, tiled and cut as only very large ones otherwise are.
 TIGHT_LIMITS = {
-    "clarray._codegen.cpu._TILE": 32,
-    "clarray._codegen.cpu._LONGEST_ROW": 32,
-    "clarray._codegen.cpu._COLUMN_BAND": 4,
-    "clarray._codegen.cpu._LONGEST_COLUMN": 8,
+    "clarray._codegen.cpu_tiling._TILE": 32,
+    "clarray._codegen.cpu_tiling._LONGEST_ROW": 32,
+    "clarray._codegen.cpu_tiling._COLUMN_BAND": 4,
+    "clarray._codegen.cpu_tiling._LONGEST_COLUMN": 8,
     "clarray._codegen.cpu._STREAMED_BYTES": 0,
-    "clarray._codegen.gpu._SHORTEST_RUN": 2,
-    "clarray._codegen.gpu._LONGEST_RUN": 4,
-    "clarray._codegen.gpu._CACHED_ELEMENTS": 0,
+    "clarray._codegen.gpu_tiling._SHORTEST_RUN": 2,
+    "clarray._codegen.gpu_tiling._LONGEST_RUN": 4,
+    "clarray._codegen.gpu_tiling._CACHED_ELEMENTS": 0,
     "clarray._codegen.gpu._INT_LIMIT": 0,
+    "clarray._codegen.packing._SHORTEST_PEELED": 2,
+    "clarray._codegen.index._EDGE_SHARE": 3,
     "clarray._engine.fusion._MAX_SIZE": 24,
     "clarray._engine.fusion._MAX_BUFFERS": 7,
 }

@@ -8,38 +8,24 @@ needs loads lane by lane.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from math import prod
 
 from clarray import _ops as ops
+from clarray._codegen import cpu_tiling
 from clarray._codegen.dialect import scalar_type
-from clarray._codegen.index import Index, Var, Wrap
-from clarray._codegen.nest import Kind, Nest, Value
-from clarray._codegen.tiling import Options, Tiling, arrange, ceil_div, transposes
+from clarray._codegen.index import Index, Interior, wraps_along
+from clarray._codegen.nest import Nest, Value
+from clarray._codegen.tiling import Tiling, ceil_div
 from clarray._codegen.writer import (
     MAX_LITERAL_STRIDE,
     Names,
     Record,
     Writer,
     component,
-    wraps_along,
 )
 from clarray._dtypes import BOOL, INT64, DType, real_part
-from clarray._target import Choice, Target
+from clarray._target import Target
 
-# Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.
-_TILE = 1 << 13
-# A transposed operand's cache lines must last until the next rows have used them.
-_TRANSPOSED_TILE = 128
-# Longer rows are reduced in parts, to share them among cores and to keep sums accurate.
-_LONGEST_ROW = 1 << 16
-# Lanes that run down columns leave the rest of each row for the next tile to find in the cache.
-_COLUMN_BAND = 64
-_LONGEST_COLUMN = 256
-# Cores take work-items as they come free, which evens out a slow one.
-_ITEMS_PER_CORE = 16
-# Cycles to combine the lanes of a reduction.
-_COMBINE_COST = 20
 # A result this large would not be in the cache when it is next read.
 _STREAMED_BYTES = 1 << 24
 _STREAM = """#if defined(__x86_64__) || defined(__SPIR__) || defined(__SPIRV__)
@@ -47,9 +33,6 @@ _STREAM = """#if defined(__x86_64__) || defined(__SPIR__) || defined(__SPIRV__)
 #else
 #define STREAM(vector, pointer) *(pointer) = vector
 #endif"""
-# On real numbers these give the same bits at any vector width, as exp, say, need not.
-_EXACT = {op for row in ops.UFUNCS.values() for op in row if op.cost <= ops.CHEAP}
-_EXACT |= {ops.CAST, ops.WHERE, ops.TO_HALF_BITS, ops.FROM_HALF_BITS}
 
 
 class CpuWriter(Writer):
@@ -58,56 +41,20 @@ class CpuWriter(Writer):
         self.width = tiling.width
         self.lane = tiling.lane
         self.is_narrow = self.lane.extent < self.width
-        self.tile_extents = {
-            self.var(var): ceil_div(var.extent, self.width)
-            if var in (self.lane, tiling.across)
-            else var.extent
-            for var in tiling.tile_variables
-        }
+        self.tile_extents = {self.var(var): var.extent for var in tiling.tile_variables}
+        if self.lane != tiling.column:
+            self.tile_extents[self.var(self.lane)] = max(self.lane.extent // self.width, 1)
+        if tiling.across:
+            self.tile_extents[self.var(tiling.across)] = ceil_div(tiling.across.extent, self.width)
+        self._interior: Interior | None = None
+        """Set while the step is known to lie between a stencil's wraps."""
         self._blocks: dict[Value, str] = {}
         self.tiles = prod(self.tile_extents.values())
         self.tiles_per_item = ceil_div(self.tiles, tiling.items)
 
-    @staticmethod
-    def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
-        """Whether reducing `rows` runs of this length wants each run shared among tiles."""
-        return length > (_LONGEST_COLUMN if is_columnwise else _LONGEST_ROW)
-
-    @staticmethod
-    def options(nest: Nest, target: Target) -> Options:
-        widths = [n for n in (8, 4) if n < target.lanes and _is_exact(nest)]
-        return {"width": widths, "items": (64, 4, 1), "tile": (4, 2, 16), "stream": (0,)}
-
-    @staticmethod
-    def tile(nest: Nest, target: Target, choice: Choice) -> Tiling:
-        width, scale = choice.get("width", target.lanes), choice.get("tile", 1)
-        tiling = replace(
-            arrange(nest, width, _COMBINE_COST),
-            width=width,
-            items=target.compute_units * choice.get("items", _ITEMS_PER_CORE),
-            may_stream=bool(choice.get("stream", True)),
-        )
-        if not nest.inner:
-            if transposes(nest, tiling):
-                across = tiling.outer[-1]
-                is_wide = min(across.extent, tiling.column.extent) >= width
-                if is_wide and any(_runs_across(v, tiling.column, across) for v in nest.values):
-                    tiling = replace(tiling, across=across)
-                chunk = width if tiling.across else max(_TRANSPOSED_TILE // len(nest.stores), 1)
-                return tiling.parted(chunk * scale, width, part_is_fastest=False)
-            return tiling.parted(_TILE * scale, width)
-        if not nest.is_splittable:
-            return tiling
-        if tiling.lane == tiling.column:
-            return tiling.parted(_TILE * scale, width) if tiling.length > _LONGEST_ROW else tiling
-        streams = any(
-            nest.is_inner(access.at) and tiling.lane in access.at.variables
-            for access in nest.accesses()
-        )
-        band = _COLUMN_BAND * scale if streams else _TILE
-        if tiling.length > max(band, _LONGEST_COLUMN):
-            return tiling.parted(band, 1, part_is_fastest=False)
-        return tiling
+    needs_split = staticmethod(cpu_tiling.needs_split)
+    options = staticmethod(cpu_tiling.options)
+    tile = staticmethod(cpu_tiling.tile)
 
     def launch_shape(self) -> tuple[int, int]:
         return ceil_div(self.tiles, self.tiles_per_item), 1
@@ -124,21 +71,36 @@ class CpuWriter(Writer):
                 renamed[self.var(self.tiling.across)] = "band"
             extents = {renamed.get(name, name): count for name, count in self.tile_extents.items()}
             self.unflatten("tile", extents)
-            if "vector" in extents:
-                self._place_vector(f"vector * {self.width}")
-            yield
-
-    @contextmanager
-    def each_step(self, start: str, stop: str) -> Iterator[None]:
-        if self.lane == self.tiling.column:
-            with self.block(f"for (long next = {start}; next < {stop}; next += {self.width})"):
-                self._place_vector("next")
-                with self._each_row_of_band():
-                    yield
-        else:
-            name = self.var(self.tiling.column)
-            with self.block(f"for (long {name} = {start}; {name} < {stop}; {name}++)"):
+            if "vector" not in extents:
                 yield
+                return
+            # The last tile takes the vector that is moved back too, since the two overlap.
+            start = self.let_index(f"vector * {self.width}")
+            is_last = f"vector + 1 == {self.arguments.size('vectors', extents['vector'])}"
+            with self._each_vector(start, f"({is_last} ? {self.extent(self.lane)} : {start} + 1)"):
+                yield
+
+    def each_step(self, start: str, stop: str) -> Iterator[str | None]:
+        name = self.var(self.tiling.column)
+        if self.lane != self.tiling.column:
+            with self.block(f"for (long {name} = {start}; {name} < {stop}; {name}++)"):
+                yield name
+            return
+        step = f"(ulong)next / {self.width}"
+        interior = Interior.of_wraps(self.lane, self.nest.indices())
+        with self._each_vector(start, stop), self._each_row_of_band():
+            if interior.edges and not self.is_narrow:
+                low = self.arguments.size("low", interior.start)
+                high = self.arguments.size("high", interior.stop - self.width)
+                with self.block(f"if (next >= {low} && next <= {high})"):
+                    self.line(f"const long {name} = next, skip = 0;")
+                    self._interior = interior
+                    yield step
+                    self._interior = None
+                with self.block("else"):
+                    yield step
+            else:
+                yield step
 
     @contextmanager
     def _each_row_of_band(self) -> Iterator[None]:
@@ -150,7 +112,7 @@ class CpuWriter(Writer):
         name = self.var(across)
         first = self.let_index(f"min(band * {width}, {self.extent(across)} - {width})")
         for value in self.nest.values:
-            if _runs_across(value, self.lane, across):
+            if cpu_tiling.runs_across(value, self.lane, across):
                 pointer = self.pointer(value.source, value.dtype)
                 places = ({across: first, self.lane: self._lane_at(n)} for n in range(width))
                 starts = (f"{pointer} + {self.address(value.source, value.at, p)}" for p in places)
@@ -173,20 +135,23 @@ class CpuWriter(Writer):
                     rows.append(self.let(dtype, f"({self.dialect.type(dtype)})({picks})"))
         return rows
 
-    def _place_vector(self, wanted: str) -> None:
-        name = self.var(self.lane)
-        if self.is_narrow:
-            self.line(f"const long {name} = 0;")
-        else:
-            self.line(
-                f"const long {name} = min({wanted}, {self.extent(self.lane)} - {self.width});"
-            )
-            self.line(f"const long skip = {wanted} - {name};")
+    @contextmanager
+    def _each_vector(self, start: str, stop: str) -> Iterator[None]:
+        name, width = self.var(self.lane), self.width
+        with self.block(f"for (long next = {start}; next < {stop}; next += {width})"):
+            if self.is_narrow:
+                self.line(f"const long {name} = 0;")
+            else:
+                self.line(f"const long {name} = min(next, {self.extent(self.lane)} - {width});")
+                self.line(f"const long skip = next - {name};")
+            yield
 
     def load(self, value: Value) -> Names:
         if value in self._blocks:
             return [self.let(value.dtype, f"{self._blocks[value]}[row]")]
         buffer, at, dtype = value.source, value.at, value.dtype
+        if self._interior:
+            at = self._interior.straightened(at)
         pointer, first = self.pointer(buffer, dtype), self.address(buffer, at)
         if value.args:
             (distance,) = self.names[value.args[0]]
@@ -264,17 +229,24 @@ class CpuWriter(Writer):
         if runs:
             with self.block("if (skip == 0)"):
                 for record in runs:
-                    self._store_run(record)
+                    self._store_run(record, self._should_stream(record))
             with self.block("else"):
-                self._store_by_lane(runs, "skip", str(self.width))
+                if self._is_in_place():
+                    self._store_by_lane(runs, "skip", str(self.width))
+                else:  # The lanes that were done already come out the same again.
+                    for record in runs:
+                        self._store_run(record, streams=False)
         self._store_by_lane([r for r in records if r not in runs], "skip", str(self.width))
 
-    def _store_run(self, record: Record) -> None:
+    def _is_in_place(self) -> bool:
+        read = {access.buffer for access in self.nest.accesses() if not access.is_store}
+        return any(store.buffer in read | self.nest.overwritten for store in self.nest.stores)
+
+    def _store_run(self, record: Record, streams: bool) -> None:
         buffer, at, dtype, values = record
         width, fields = self.width, [self.names[value][0] for value in values]
         start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
         stride = at.stride_along(self.lane)
-        streams = self._should_stream(record)
         if stride == 1:
             self._put(dtype, start, fields[0], streams)
             return
@@ -331,12 +303,12 @@ class CpuWriter(Writer):
                 live = self.let(BOOL, f"convert_uchar{self.width}({self._lane_numbers()} {limit})")
                 choices = [live, new[0], self.let(dtype, self.identity(reduction))]
                 self.line(f"{new[0]} = {self.apply(ops.WHERE, dtype, dtype, choices)};")
-        self.fold(reduction, kept, new)
+        self.fold(reduction, kept, new, self.is_in_order(reduction))
 
     def combine_lanes(self, reduction: Value, kept: Sequence[str]) -> None:
         if self.lane != self.tiling.column:
             return
-        dtypes = [reduction.dtype, INT64]
+        dtypes = self.state_dtypes(reduction)
         distance = self.width // 2
         while distance:
             partners = [lane ^ distance for lane in range(self.width)]
@@ -373,20 +345,3 @@ class CpuWriter(Writer):
             f"typedef {vector} __attribute__((aligned({dtype.itemsize}))) any_{vector};"
         )
         return f"*(__global any_{vector} *)({start})"
-
-
-def _is_exact(nest: Nest) -> bool:
-    applied = {value.op for value in nest.values if value.kind is Kind.APPLY}
-    return applied <= _EXACT and all(value.dtype.kind != "c" for value in nest.values)
-
-
-def _runs_across(value: Value, lane: Var, across: Var) -> bool:
-    """Whether it is a load that jumps from lane to lane, but is contiguous along `across`."""
-    at = value.at
-    return (
-        value.kind is Kind.LOAD
-        and not value.args
-        and at.coefficient(across) == 1
-        and abs(at.coefficient(lane)) > MAX_LITERAL_STRIDE
-        and not any(isinstance(atom, Wrap) for atom, _ in at.terms)
-    )

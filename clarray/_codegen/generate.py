@@ -36,7 +36,7 @@ def generate(nest: Nest, target: Target, buffer_sizes: list[int]) -> tuple[Kerne
 
 def _variant(nest: Nest, target: Target, first_scratch: int, choice: Choice) -> Variant:
     schedule = schedule_for(target)
-    tiling = schedule.tile(nest, target, choice)
+    nest, tiling = schedule.tile(nest, target, choice)
     if not (nest.reductions and tiling.is_parted):
         return Variant((schedule(nest, tiling, target).kernel(),), ())
     parts, total, nbytes = split(nest, tiling.part, tiling.tile_variables, first_scratch)

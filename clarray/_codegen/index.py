@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
+# The edges of a loop run slowly, so each may be no more than one part in this many.
+_EDGE_SHARE = 16
+
 
 class Var(NamedTuple):
     """A loop variable, which runs from 0 to `extent`."""
@@ -98,6 +101,51 @@ def strided(constant: int, variables: Iterable[Var], strides: Iterable[int]) -> 
 
 def wrapped(index: Index, extent: int) -> Index:
     return of(Wrap(index, extent)) if index.terms else Index(index.constant % extent)
+
+
+def wraps_along(at: Index, var: Var) -> int:
+    """How many wraps in this index move with `var`."""
+    atoms = [atom for part in at.parts() for atom, _ in part.terms]
+    return sum(isinstance(atom, Wrap) and var in atom.inner.variables for atom in atoms)
+
+
+class Interior(NamedTuple):
+    """A range of a variable that lies between the points where a stencil's rolls wrap."""
+
+    var: Var
+    start: int
+    stop: int
+
+    @classmethod
+    def of_wraps(cls, var: Var, indices: Iterable[Index]) -> Interior:
+        """Wraps that are far from either end are left inside it."""
+        points = {_wrap_point(atom, var) for index in indices for atom, _ in index.terms}
+        margin = var.extent // _EDGE_SHARE
+        low = [point for point in points if point and point <= margin]
+        high = [point for point in points if point and point >= var.extent - margin]
+        return cls(var, max([0, *low]), min([var.extent, *high]))
+
+    @property
+    def edges(self) -> int:
+        return self.var.extent - (self.stop - self.start)
+
+    def straightened(self, at: Index) -> Index:
+        """The same index within this range, without the wraps that lie outside it."""
+
+        def straight(atom: Atom) -> Index:
+            point = _wrap_point(atom, self.var)
+            if isinstance(atom, Var) or point is None or self.start < point < self.stop:
+                return of(atom)
+            return linear(-atom.extent * (point <= self.start), [(atom.inner, 1)])
+
+        return linear(at.constant, ((straight(atom), factor) for atom, factor in at.terms))
+
+
+def _wrap_point(atom: Atom, var: Var) -> int | None:
+    """If it is a roll along `var` alone, the first value of that which has wrapped."""
+    if isinstance(atom, Wrap) and atom.inner.terms == ((var, 1),):
+        return atom.extent - atom.inner.constant
+    return None
 
 
 def _term_order(term: tuple[Atom, int]) -> tuple[int, str]:

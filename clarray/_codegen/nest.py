@@ -6,11 +6,13 @@ follows from the variables that it depends on. A reduction runs over all the inn
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from clarray import _ops as ops
 from clarray._codegen.index import Index, Var
@@ -18,6 +20,9 @@ from clarray._dtypes import BOOL, INT64, DType, real_part
 from clarray._ops import Op
 
 Ref = TypeVar("Ref")
+
+# Items this near each other are fields of one record, such as a pixel's channels.
+MAX_RECORD = 16
 
 
 class Kind(Enum):
@@ -51,6 +56,15 @@ class Access(NamedTuple):
     dtype: DType
     is_store: bool
     is_gathered: bool = False
+
+
+class Pass(NamedTuple):
+    """One loop over the inner domain."""
+
+    reductions: list[int]
+    stores: list[Store]
+    wanted: list[int]
+    """The values that those take."""
 
 
 class Builder:
@@ -156,6 +170,34 @@ class Nest:
             self.passes_before[store.value] for store in self.stores if self.is_inner(store.at)
         )
 
+    @cached_property
+    def passes(self) -> list[Pass]:
+        """Every load precedes every store, so that a kernel may overwrite what it reads."""
+        stores = [store for store in self.stores if self.is_inner(store.at)]
+        count = max(
+            [self.passes_before[number] for number in self.reductions]
+            + [self.passes_before[store.value] + 1 for store in stores],
+            default=0,
+        )
+        passes = []
+        for number in range(1, count + 1):
+            reductions = [n for n in self.reductions if self.passes_before[n] == number]
+            stored = stores if number == count else []
+            wanted = [arg for n in reductions for arg in self.values[n].args]
+            passes.append(Pass(reductions, stored, wanted + [store.value for store in stored]))
+        return passes
+
+    def needed_for(self, wanted: Iterable[int], known: Container[int]) -> list[int]:
+        """The values to compute, in order, to get from those that are known to those wanted."""
+        found: set[int] = set()
+        pending = list(wanted)
+        while pending:
+            number = pending.pop()
+            if number not in found and number not in known:
+                found.add(number)
+                pending.extend(self.values[number].args)
+        return sorted(found)
+
     def is_inner(self, index: Index) -> bool:
         return not index.variables.isdisjoint(self.inner)
 
@@ -166,21 +208,52 @@ class Nest:
         for store in self.stores:
             yield Access(store.buffer, store.at, self.values[store.value].dtype, True)
 
+    @cached_property
+    def access_set(self) -> frozenset[Access]:
+        return frozenset(self.accesses())
+
+    @cached_property
+    def _first_constants(self) -> dict[object, int]:
+        ordered = sorted(self.access_set, key=lambda access: -access.at.constant)
+        return {(access.buffer, access.at.terms): access.at.constant for access in ordered}
+
+    def field_of(self, buffer: int, at: Index) -> int:
+        """How far an access lies from the first one into the same record."""
+        record = min((abs(factor) for _, factor in at.terms), default=0)
+        if not 2 <= record <= MAX_RECORD:
+            return 0
+        return (at.constant - self._first_constants.get((buffer, at.terms), at.constant)) % record
+
     def indices(self) -> list[Index]:
         everywhere = [value.at for value in self.values] + [store.at for store in self.stores]
         return [index for index in dict.fromkeys(everywhere) if index.terms]
 
 
 def combine(
-    apply: Callable[..., Ref], op: Op, dtype: DType, kept: Sequence[Ref], new: Sequence[Ref]
+    apply: Callable[..., Ref],
+    op: Op,
+    dtype: DType,
+    kept: Sequence[Ref],
+    new: Sequence[Ref],
+    is_later: bool = False,
 ) -> list[Ref]:
     """One step of a reduction, spelt through `apply(op, dtype, *args)`.
 
     An arg-reduction carries (value, position). NaN beats any number, and the lower position wins
-    a tie, so the steps can come in any order.
+    a tie, so the steps can come in any order. `is_later` promises that `new` has the higher one.
     """
     if len(kept) == 1:
         return [apply(op, dtype, kept[0], new[0])]
+    take = (_is_better_later if is_later else _is_better)(apply, op, dtype, kept, new)
+    return [
+        apply(ops.WHERE, dtype, take, new[0], kept[0]),
+        apply(ops.WHERE, INT64, take, new[1], kept[1]),
+    ]
+
+
+def _is_better(
+    apply: Callable[..., Ref], op: Op, dtype: DType, kept: Sequence[Ref], new: Sequence[Ref]
+) -> Ref:
     wins = apply(ops.GREATER if op is ops.ARGMAX else ops.LESS, BOOL, new[0], kept[0])
     ties = apply(ops.EQUAL, BOOL, new[0], kept[0])
     if dtype.kind in "fc":
@@ -188,8 +261,15 @@ def combine(
         wins = apply(ops.OR, BOOL, wins, apply(ops.GREATER, BOOL, new_is_nan, kept_is_nan))
         ties = apply(ops.OR, BOOL, ties, apply(ops.AND, BOOL, new_is_nan, kept_is_nan))
     is_earlier = apply(ops.LESS, BOOL, new[1], kept[1])
-    take = apply(ops.OR, BOOL, wins, apply(ops.AND, BOOL, ties, is_earlier))
-    return [
-        apply(ops.WHERE, dtype, take, new[0], kept[0]),
-        apply(ops.WHERE, INT64, take, new[1], kept[1]),
-    ]
+    return apply(ops.OR, BOOL, wins, apply(ops.AND, BOOL, ties, is_earlier))
+
+
+def _is_better_later(
+    apply: Callable[..., Ref], op: Op, dtype: DType, kept: Sequence[Ref], new: Sequence[Ref]
+) -> Ref:
+    """For real numbers. A new NaN wins by failing the comparison."""
+    if dtype.kind != "f":
+        return apply(ops.GREATER if op is ops.ARGMAX else ops.LESS, BOOL, new[0], kept[0])
+    loses = apply(ops.LESS_EQUAL if op is ops.ARGMAX else ops.GREATER_EQUAL, BOOL, new[0], kept[0])
+    loses = apply(ops.OR, BOOL, loses, apply(ops.ISNAN, BOOL, kept[0]))
+    return apply(ops.UFUNCS[np.invert][0], BOOL, loses)

@@ -6,13 +6,11 @@ from math import prod
 from typing import TypeAlias
 
 from clarray._codegen.index import Var
-from clarray._codegen.nest import Kind, Nest
+from clarray._codegen.nest import MAX_RECORD, Kind, Nest
+from clarray._codegen.packing import Packing
 
 _PART_NUMBER = -1
 _SCALAR_DOMAIN = Var(-2, 1)
-
-# Items this near each other are fields of one record, such as a pixel's channels.
-MAX_RECORD = 16
 
 Options: TypeAlias = Mapping[str, Sequence[int]]
 """The values that the tuner may give each parameter, the most promising first."""
@@ -41,6 +39,12 @@ class Tiling:
     """On a CPU, an outer variable that a tile takes a vector's width of, to transpose blocks."""
     team: int = 1
     """On a GPU, the work-items that share a tile."""
+    packing: Packing | None = None
+    """On a GPU, set if the elements of a work-item's step are neighbours."""
+    remembered: tuple[int, ...] = ()
+    """The values that one pass leaves in private memory for a later one."""
+    steps: int = 0
+    """The most steps that a work-item takes along a row, if it remembers any values."""
     group: int = 1
     """The work-items in a work-group."""
     items: int = 1
@@ -111,6 +115,22 @@ def transposes(nest: Nest, tiling: Tiling) -> bool:
         > max(abs(access.at.stride_along(tiling.outer[-1])), MAX_RECORD // 2)
         for access in nest.accesses()
     )
+
+
+def reused(nest: Nest, least_cost: int) -> tuple[int, ...]:
+    """The values that a pass can take from an earlier one, if they cost this much to compute."""
+    outer = {n for n, used in enumerate(nest.variables_of) if used.isdisjoint(nest.inner)}
+    costs: list[int] = []
+    for number, value in enumerate(nest.values):
+        own = value.op.cost + (value.kind is Kind.LOAD)
+        costs.append(0 if number in outer else own + sum(costs[arg] for arg in value.args))
+    earlier: set[int] = set()
+    found: set[int] = set()
+    for each in nest.passes:
+        computed = nest.needed_for(each.wanted, outer | earlier)
+        found |= earlier & {*each.wanted, *(arg for n in computed for arg in nest.values[n].args)}
+        earlier.update(number for number in computed if costs[number] >= least_cost)
+    return tuple(sorted(found))
 
 
 def _lane_cost(nest: Nest, var: Var, lanes: int, combine_cost: int) -> float:

@@ -34,6 +34,14 @@ def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
     return _substitute(nest, [dict(zip(axes, point)) for point in points], outer, nest.inner)
 
 
+def blocked(nest: Nest, var: Var, count: int) -> Nest:
+    """Take `count` values of an outer variable at a time. It must divide the extent."""
+    block = Var(var.number, var.extent // count)
+    copies = [{var: strided(place, [block], [count])} for place in range(count)]
+    outer = [block if each == var else each for each in nest.outer]
+    return replace(_substitute(nest, copies, outer, nest.inner), overwritten=nest.overwritten)
+
+
 def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tuple[Nest, Nest, int]:
     """Cut a splittable nest in two: partial reductions into a scratch buffer, and their total.
 

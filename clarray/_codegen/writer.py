@@ -1,8 +1,7 @@
 """Writes a nest as a kernel. Subclasses supply the loop skeleton and the memory accesses."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
@@ -12,9 +11,9 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._codegen.arguments import Arguments, Kernel
 from clarray._codegen.dialect import Dialect, scalar_type
-from clarray._codegen.index import Index, Var, Wrap
-from clarray._codegen.nest import Kind, Nest, Store, Value, combine
-from clarray._codegen.tiling import MAX_RECORD, Options, Tiling
+from clarray._codegen.index import Index, Var, Wrap, of
+from clarray._codegen.nest import MAX_RECORD, Kind, Nest, Pass, Store, Value, combine
+from clarray._codegen.tiling import Options, Tiling
 from clarray._dtypes import INT64, DType, real_part
 from clarray._ops import Op
 from clarray._target import Choice, Target
@@ -50,21 +49,27 @@ class Writer(ABC):
         self.arguments = Arguments(index_dtype)
         self.index_type = scalar_type(index_dtype)
         self.names: dict[int, Names] = {}
+        self.copies = tiling.width // width
+        """The names that a value which varies along the column has."""
+        self._remembered: set[int] = set()
         self._lines: list[str] = []
         self._depth = 1
         self._temporaries = 0
         self._buffers: dict[int, str] = {}
         self._var_names = {var: f"i{n}" for n, var in enumerate(tiling.outer + self.nest.inner)}
         self._var_names[tiling.part] = "part"
-        self._starts: defaultdict[object, list[int]] = defaultdict(list)
-        for access in nest.accesses():
-            self._starts[access.buffer, access.at.terms].append(access.at.constant)
 
     # What a schedule supplies
 
     @staticmethod
     @abstractmethod
-    def tile(nest: Nest, target: Target, choice: Choice) -> Tiling: ...
+    def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
+        """Whether reducing `rows` runs of this length wants each run shared among tiles."""
+
+    @staticmethod
+    @abstractmethod
+    def tile(nest: Nest, target: Target, choice: Choice) -> tuple[Nest, Tiling]:
+        """The nest, perhaps rewritten, and how to share it out."""
 
     @staticmethod
     @abstractmethod
@@ -80,8 +85,11 @@ class Writer(ABC):
         """A scope in which the tile's variables are defined."""
 
     @abstractmethod
-    def each_step(self, start: str, stop: str) -> AbstractContextManager[None]:
-        """The loop along the column."""
+    def each_step(self, start: str, stop: str) -> Iterator[str | None]:
+        """The loop along the column, whose body may be written more than once.
+
+        For each body it yields the number of the step, or None if that has no remembered values.
+        """
 
     @abstractmethod
     def load(self, value: Value) -> Names: ...
@@ -104,17 +112,13 @@ class Writer(ABC):
 
     def kernel(self) -> Kernel:
         nest = self.nest
-        inner_stores = [store for store in nest.stores if nest.is_inner(store.at)]
-        passes = max(
-            [nest.passes_before[number] for number in nest.reductions]
-            + [nest.passes_before[store.value] + 1 for store in inner_stores],
-            default=0,
-        )
         with self.each_tile():
+            for number in self.tiling.remembered:
+                c_type = self.dialect.type(nest.values[number].dtype)
+                self.line(f"{c_type} {self._memory(number)}[{self.tiling.steps}][{self.copies}];")
             self._compute_outer(0)
-            for number in range(1, passes + 1):
-                # Every load precedes every store, so a kernel may overwrite what it reads.
-                self._write_pass(number, inner_stores if number == passes else [])
+            for number, each in enumerate(nest.passes, 1):
+                self._write_pass(each)
                 self._compute_outer(number)
             self._store([store for store in nest.stores if not nest.is_inner(store.at)])
         return self._assemble()
@@ -125,31 +129,27 @@ class Writer(ABC):
             if nest.passes_before[number] == passes_done and variables.isdisjoint(nest.inner):
                 self._compute(number)
 
-    def _write_pass(self, number: int, stores: list[Store]) -> None:
-        values = self.nest.values
-        reductions = [n for n in self.nest.reductions if self.nest.passes_before[n] == number]
+    def _write_pass(self, this: Pass) -> None:
+        values, reductions = self.nest.values, this.reductions
         kept = {n: self._start(values[n]) for n in reductions}
         totals = {
             n: self._start(values[n])
             for n in reductions
             if values[n].op is ops.ADD and values[n].dtype.kind in "fc"
         }
-        if totals:
-            self.line(f"uint steps{number} = 0;")
-        outer_names = dict(self.names)
-        with self._each_element():
-            wanted = [arg for n in reductions for arg in values[n].args]
-            for needed in self._missing(wanted + [store.value for store in stores]):
-                self._compute(needed)
+        count = self.declare("uint", "0") if totals else ""
+        outer_names, recalled = dict(self.names), set(self._remembered)
+        for step in self._each_element():
+            self._compute_step(this.wanted, step, recalled)
             for n in reductions:
                 self.accumulate(values[n], kept[n], [self.names[arg] for arg in values[n].args])
-            self._store(stores)
+            self._store(this.stores)
             if totals:
-                with self.block(f"if (++steps{number} % {_SUM_BLOCK} == 0)"):
+                with self.block(f"if (++{count} % {_SUM_BLOCK} == 0)"):
                     for n, total in totals.items():
                         self.fold(values[n], total, kept[n])
                         self.line(f"{kept[n][0]} = {self.identity(values[n])};")
-        self.names = outer_names
+            self.names = dict(outer_names)
         for n in reductions:
             if n in totals:
                 self.fold(values[n], kept[n], totals[n])
@@ -159,8 +159,7 @@ class Writer(ABC):
                 if value.kind is Kind.POSITION and value.args == (n,):
                     self.names[other] = kept[n][1:]
 
-    @contextmanager
-    def _each_element(self) -> Iterator[None]:
+    def _each_element(self) -> Iterator[str | None]:
         tiling, size = self.tiling, self.arguments.size
         start, stop = "0", self.extent(tiling.column)
         first_row, last_row = "0", size("rows", tiling.row_count) if tiling.rows else "1"
@@ -178,18 +177,25 @@ class Writer(ABC):
         row_loop = f"for ({self.index_type} row = {first_row}; row < {last_row}; row++)"
         with self.block(row_loop if tiling.rows else ""):
             self.unflatten("row", {self.var(var): var.extent for var in tiling.rows})
-            with self.each_step(start, stop):
-                yield
+            yield from self.each_step(start, stop)
 
-    def _missing(self, wanted: Iterable[int]) -> list[int]:
-        found: set[int] = set()
-        pending = list(wanted)
-        while pending:
-            number = pending.pop()
-            if number not in found and number not in self.names:
-                found.add(number)
-                pending.extend(self.nest.values[number].args)
-        return sorted(found)
+    def _compute_step(self, wanted: list[int], step: str | None, recalled: set[int]) -> None:
+        """Values that a later pass wants again wait in private arrays, a row for each step."""
+
+        def places(number: int) -> Names:
+            return [f"{self._memory(number)}[{step}][{copy}]" for copy in range(self.copies)]
+
+        if step:
+            self.names.update((number, places(number)) for number in recalled)
+        for number in self.nest.needed_for(wanted, self.names):
+            self._compute(number)
+            if step and number in self.tiling.remembered:
+                self._remembered.add(number)
+                for place, name in zip(places(number), self.names[number]):
+                    self.line(f"{place} = {name};")
+
+    def _memory(self, number: int) -> str:
+        return f"memory{self.tiling.remembered.index(number)}"
 
     def _compute(self, number: int) -> None:
         if number in self.names:
@@ -259,22 +265,39 @@ class Writer(ABC):
         dtype = reduction.dtype
         return self.dialect.constant(dtype, ops.identity_of(reduction.op, dtype))
 
+    def state_dtypes(self, reduction: Value) -> list[DType]:
+        """Of the value that it keeps, and perhaps its position."""
+        return [reduction.dtype, INT64][: len(reduction.args)]
+
     def _start(self, reduction: Value) -> list[str]:
         kept = [self.let(reduction.dtype, self.identity(reduction))]
-        if len(reduction.args) == 2:  # Any real position wins a tie against this one.
-            kept.append(self.let(INT64, self.dialect.constant(INT64, np.iinfo(INT64).max)))
+        if len(reduction.args) == 2:
+            # Any real position wins a tie against the greatest. Where ties are not looked at, this
+            # one lasts only if every item equals the identity, and then the first is the answer.
+            position = 0 if self.is_in_order(reduction) else np.iinfo(INT64).max
+            kept.append(self.let(INT64, self.dialect.constant(INT64, position)))
         return kept
 
-    def fold(self, reduction: Value, kept: Sequence[str], new: Sequence[str]) -> None:
+    def is_in_order(self, reduction: Value) -> bool:
+        """Whether it finds a real number's position, counted from 0 along the one inner axis."""
+        last, column = self.nest.values[reduction.args[-1]], self.tiling.column
+        is_counter = last.kind is Kind.IOTA and last.at == of(column)
+        has_position = len(reduction.args) == 2
+        return has_position and is_counter and not self.tiling.rows and reduction.dtype.kind != "c"
+
+    def fold(
+        self, reduction: Value, kept: Sequence[str], new: Sequence[str], is_later: bool = False
+    ) -> None:
         """Update the variables `kept` with one more item."""
-        dtypes = dict(zip([*kept, *new], [reduction.dtype, INT64][: len(kept)] * 2))
+        dtypes = dict(zip([*kept, *new], self.state_dtypes(reduction) * 2))
 
         def apply(op: Op, dtype: DType, *args: str) -> str:
             name = self.apply(op, dtype, dtypes[args[op.typed_by]], args)
             dtypes[name] = dtype
             return name
 
-        for name, result in zip(kept, combine(apply, reduction.op, reduction.dtype, kept, new)):
+        results = combine(apply, reduction.op, reduction.dtype, kept, new, is_later)
+        for name, result in zip(kept, results):
             self.line(f"{name} = {result};")
 
     # Statements
@@ -335,16 +358,9 @@ class Writer(ABC):
         name = self._buffers.setdefault(buffer, f"buffer{len(self._buffers)}")
         return f"((__global {scalar_type(dtype)} *){name})"
 
-    def field_of(self, buffer: int, at: Index) -> int:
-        """How far an access lies from the first one into the same record."""
-        record = min((abs(factor) for _, factor in at.terms), default=0)
-        if not 2 <= record <= MAX_RECORD:
-            return 0
-        return (at.constant - min(self._starts[buffer, at.terms])) % record
-
     def address(self, buffer: int, at: Index, moved: Mapping[Var, str] | None = None) -> str:
         """The C expression for an index, with the variables in `moved` replaced."""
-        field = self.field_of(buffer, at) if buffer >= 0 else 0
+        field = self.nest.field_of(buffer, at) if buffer >= 0 else 0
         start = at.constant - field
         terms = [self.arguments.size("offset", start, (buffer, at.terms, start))]
         for atom, factor in at.terms:
@@ -372,12 +388,6 @@ def side_by_side(operands: Sequence[Names]) -> list[tuple[str, ...]]:
     """The operands of each copy; one that is the same for all copies has a single name."""
     copies = max(map(len, operands))
     return list(zip(*(names * copies if len(names) == 1 else names for names in operands)))
-
-
-def wraps_along(at: Index, var: Var) -> int:
-    """How many wraps in this index move with `var`."""
-    atoms = [atom for part in at.parts() for atom, _ in part.terms]
-    return sum(isinstance(atom, Wrap) and var in atom.inner.variables for atom in atoms)
 
 
 def component(vector: str, position: int) -> str:

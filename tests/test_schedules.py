@@ -1,0 +1,98 @@
+"""The special loops of the schedules: peeled edges, shared loads, blocks and kept rows."""
+
+import numpy as np
+import pytest
+from helpers import assert_same, only_kernels, sample
+
+import clarray
+
+
+def check(program, *hosts):
+    arrays = [clarray.asarray(host) for host in hosts]
+    with only_kernels():
+        got = program(*arrays)
+    assert_same(got, program(*(host.copy() for host in hosts)))
+
+
+def add_in_place(x):
+    x[1:-1, 3:-2] += x[:-2, 1:-4] * 2
+    x[:, 1:] *= 3
+    return x
+
+
+PROGRAMS = {
+    "odd length": lambda x: x.reshape(-1)[:-3] * 3,
+    "shifted": lambda x: x[:, 3:] + x[:, :-3] * x[0, 1:-2],
+    "in place": add_in_place,
+    "stencil": lambda x: x[1:-1, 2:] + x[1:-1, :-2] + x[2:, 1:-1] - x[1:-1, 1:-1],
+    "near rolls": lambda x: np.roll(x, (1, 1), (0, 1)) + np.roll(x, -2, 1) * x,
+    "far roll": lambda x: np.roll(x, 100, 1) - np.roll(x, 1, 1),
+    "part of a roll": lambda x: np.roll(x, 5, 1)[:, 2:-7] + np.roll(x, -3, 1)[:, 4:-5],
+    "reversed": lambda x: x[:, ::-1] + x,
+    "transposed": lambda x: x.T.copy(),
+    "rows": lambda x: x.sum(axis=1) + x[:, 1:].max(axis=1),
+    "columns": lambda x: x.sum(axis=0),
+    "positions in rows": lambda x: x[:, 1:].argmax(axis=1),
+    "positions in columns": lambda x: x.argmin(axis=0),
+    "two passes": lambda x: x[:, 1:] - x[:, 1:].min(axis=1, keepdims=True),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    ("dtype", "shape"), [("u1", (20, 320)), ("i2", (7, 301)), ("f4", (9, 132))]
+)
+def test_rows_at_any_alignment(kernel_device, name, dtype, shape):
+    check(PROGRAMS[name], sample(shape, dtype))
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_the_first_extreme_wins_even_if_it_is_the_identity(kernel_device, axis):
+    x = np.full((300, 301), -np.inf, "f4")
+    check(lambda x: x.argmax(axis), x)
+    x[7, [299, 2, 150]] = x[[3, 290], 5] = 1
+    x[9, [0, 200]] = x[[100, 299], 300] = np.nan
+    check(lambda x: x.argmax(axis), x)
+
+
+def test_equal_rows_have_equal_sums_wherever_they_lie(kernel_device):
+    row = np.random.default_rng(0).random(1001, "f4")
+    x = clarray.asarray(np.tile(row, (8, 1)))
+    with only_kernels():
+        sums = x.sum(axis=1)
+    assert len(set(sums.to_numpy())) == 1
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("shape", [(40, 70), (3, 2000), (3, 17000)])
+def test_a_value_that_is_remembered_between_passes_keeps_its_bits(kernel_device, shape, axis):
+    x = clarray.asarray(np.random.default_rng(0).random(shape, "f4"))
+    with only_kernels():
+        got = np.exp(x - x.max(axis, keepdims=True))
+        got = got - got.min(axis, keepdims=True)
+    apart = np.exp(x - x.max(axis, keepdims=True)).to_numpy()
+    assert_same(got, apart - apart.min(axis, keepdims=True))
+
+
+@pytest.mark.parametrize("columns", [16, 17, 47])
+def test_an_update_in_place_by_columns_does_each_once(kernel_device, columns):
+    def centre(x):
+        x -= x.max(axis=0)
+        return x
+
+    check(centre, sample((20, columns), "i4"))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_small_whole_and_half_powers_are_within_4_ulps(kernel_device, dtype):
+    rng = np.random.default_rng(0)
+    bases = (rng.uniform(-1, 2, 4000) * 2.0 ** rng.integers(-31, 31, 4000)).astype(dtype)
+    exponents = np.arange(-4, 4.5, 0.5, dtype)[:, None]
+    with only_kernels():
+        got = clarray.asarray(bases) ** clarray.asarray(exponents)
+    want = (bases.astype(np.longdouble) ** exponents).astype(dtype)
+    np.testing.assert_array_max_ulp(got.to_numpy(), want, 4)
+
+
+def test_a_large_sum_down_columns(kernel_device):
+    check(lambda x: x.sum(axis=0), sample((70, 15001), "f4"))
