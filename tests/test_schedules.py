@@ -96,3 +96,12 @@ def test_small_whole_and_half_powers_are_within_4_ulps(kernel_device, dtype):
 
 def test_a_large_sum_down_columns(kernel_device):
     check(lambda x: x.sum(axis=0), sample((70, 15001), "f4"))
+
+
+def test_an_operator_whose_out_is_its_argument_does_each_element_once(kernel_device):
+    x = clarray.arange(1003)
+    double = clarray.compile(lambda a: a * 2, x)
+    with only_kernels():
+        for _ in range(3):
+            double(x, out=x)
+    assert_same(x, np.arange(1003) * 8)

@@ -108,10 +108,11 @@ def test_a_function_keeps_its_vector_width_on_a_cpu():
         assert work.kernels_built == 0
 
 
-def test_gathers_and_small_kernels_are_left_alone(own_device):
+def test_gathers_users_code_and_small_kernels_are_left_alone(own_device):
     x = clarray.asarray(sample(1 << 16, "f4"))
     (x[:100] + 1).to_numpy()
     x[clarray.asarray(np.arange(1 << 16))].to_numpy()
+    clarray.kernel("64 / ((int)a - 5)", "a")(x).to_numpy()
     assert all("reduce" in job.title for job in tunable.jobs_for(own_device.target))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from clarray._codegen.tunable import Job, Operand, Variant
 from clarray._engine.execute import start
-from clarray._engine.plan import Launch
+from clarray._engine.plan import About, Launch
 from clarray._runtime.device import Device
 from clarray._runtime.pool import ALIGNMENT, Block
 
@@ -48,12 +48,13 @@ class Stopwatch:
 
     def _run(self, variant: Variant, blocks: dict[int, Block], times: int) -> None:
         queue = self._device.queue
+        about = About(f"tuning {self._job.title}", [], 0)
         launches = [
-            Launch(kernel, (), tuple(self._starts.get(number, 0) for number in kernel.buffers))
+            Launch(kernel, (), tuple(self._starts.get(n, 0) for n in kernel.buffers), about)
             for kernel in variant.kernels
         ]
         for launch in launches * times:
-            start(launch, queue, blocks, self._scalars, {})  # type: ignore[arg-type]
+            start(launch, queue, blocks, self._scalars, {}, {})  # type: ignore[arg-type]
         queue.wait()
 
     def _filled(self, operand: Operand, start: int) -> Block:
