@@ -12,7 +12,7 @@ from math import prod
 
 from clarray import _ops as ops
 from clarray._codegen import cpu_tiling
-from clarray._codegen.dialect import scalar_type
+from clarray._codegen.dialect import ScalarOp, scalar_type
 from clarray._codegen.index import Index, Interior, wraps_along
 from clarray._codegen.nest import Nest, Value
 from clarray._codegen.tiling import Tiling, ceil_div
@@ -231,16 +231,19 @@ class CpuWriter(Writer):
                 for record in runs:
                     self._store_run(record, self._should_stream(record))
             with self.block("else"):
-                if self._is_in_place():
-                    self._store_by_lane(runs, "skip", str(self.width))
-                else:  # The lanes that were done already come out the same again.
+                if self._skipped_lanes_are_right():
                     for record in runs:
                         self._store_run(record, streams=False)
+                else:
+                    self._store_by_lane(runs, "skip", str(self.width))
         self._store_by_lane([r for r in records if r not in runs], "skip", str(self.width))
 
-    def _is_in_place(self) -> bool:
-        read = {access.buffer for access in self.nest.accesses() if not access.is_store}
-        return any(store.buffer in read | self.nest.overwritten for store in self.nest.stores)
+    def _skipped_lanes_are_right(self) -> bool:
+        """Not if their operands have been overwritten, or a user's scalar code passed them by."""
+        nest = self.nest
+        read = nest.overwritten.union(each.buffer for each in nest.accesses() if not each.is_store)
+        is_in_place = any(store.buffer in read for store in nest.stores)
+        return not is_in_place and not any(isinstance(value.op, ScalarOp) for value in nest.values)
 
     def _store_run(self, record: Record, streams: bool) -> None:
         buffer, at, dtype, values = record
