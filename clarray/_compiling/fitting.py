@@ -15,7 +15,7 @@ from clarray._layout import may_overlap
 
 
 def mismatches(trace: Trace, arrays: Sequence[Any]) -> Iterator[str]:
-    """Each reason why no trace of the operator suits these. Only the first is sure to make sense."""
+    """Each reason why no trace of the operator suits these. Only the first need make sense."""
     for parameter in trace.parameters:
         yield from _to_array(trace, parameter.name, arrays[parameter.position], parameter)
 
@@ -76,7 +76,7 @@ def _to_copy(trace: Trace, parameter: Parameter) -> Iterator[str]:
     """An array that a kernel can't use where it starts is copied, which some uses would notice."""
     own = parameter.slot, parameter.form, parameter.start
     if any(each.slot == parameter.slot and each[:3] != own for each in trace.results):
-        yield f"the function returns a view of {parameter.name}, so that must be aligned to 16 bytes"
+        yield f"the function returns a view of {parameter.name}, so it needs 16-byte alignment"
 
 
 def _to_overlap(written: Parameter, handle: Handle, other: Parameter, its: Handle) -> Iterator[str]:

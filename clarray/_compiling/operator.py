@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clarray._compiling import fitting, tracing
+from clarray._compiling import fitting, rerecording, tracing
 from clarray._compiling.replay import Replay
 from clarray._compiling.tracing import Returned, is_array
 from clarray._core.array import ClArray
@@ -63,12 +63,12 @@ class Operator:
     @property
     def kernels(self) -> list[str]:
         """The OpenCL C of each kernel that a call launches, in order."""
-        return self._replays[0].sources
+        return self._replays[0].direct.sources
 
     @property
     def aux_bytes(self) -> int:
         """The scratch memory that a call needs. Operators on one device share it."""
-        return sum(self._replays[0].blob_sizes)
+        return sum(self._replays[0].direct.blob_sizes)
 
     def validate(self, *args: Any, out: Any = None) -> Validation:
         """Whether a call would accept these arguments, and if not, why. No kernel runs."""
@@ -123,7 +123,12 @@ class Operator:
             results = None
             if not tape_of(self._device).is_tracing:
                 self._examples = {position: arrays[position] for position in self._constants}
-                arrays = replay.made_ready(arrays, outs)
+                if not replay.is_prepared(arrays):
+                    replay.prepare(arrays)
+                for position in replay.variable_positions:
+                    arrays[position] = rerecording.on_device(arrays[position], self._device)
+                for out in outs:
+                    rerecording.on_device(out, self._device)
                 results = replay.run_directly(arrays, numbers, outs)
             if results is None:
                 results = replay.run_on_tape(arrays, numbers, outs)

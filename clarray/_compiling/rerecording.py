@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from clarray._compiling.tracing import Entry, Parameter, Trace
-from clarray._core import elementwise
+from clarray._core import elementwise, host
+from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.numbers import TracedNumber
 from clarray._dtypes import UINT8
 from clarray._engine.step import IOTA, SCALAR
 from clarray._engine.tape import View, tape_of
 from clarray._layout import Form, form_of
+from clarray._runtime.device import Device
 
 _CALLEE_ALIGNMENT = 16
 
+Placed: TypeAlias = tuple[Handle, int]
+"""A tensor in a slot's storage, and how many bytes further on than traced the work lies there."""
+
 
 def is_usable_in_place(parameter: Parameter, handle: Handle) -> bool:
-    """Whether the traced steps fit this tensor. If not, they work on a copy of it."""
-    layout, wanted = handle.layout, parameter.form.layout
-    if layout.broadcast_to(layout.shape)[:3] != wanted.broadcast_to(wanted.shape)[:3]:
-        return False
-    if not parameter.is_for_callee:
+    """Whether the traced steps can use this tensor where it starts. If not, they get a copy."""
+    layout = handle.layout
+    if not (parameter.is_for_callee and layout.is_aligned):
         return layout.is_aligned
     is_reachable = (
         handle.storage is None or handle.storage.is_on_host >= handle.device.shares_memory
@@ -30,26 +33,48 @@ def is_usable_in_place(parameter: Parameter, handle: Handle) -> bool:
     return is_reachable and (layout.offset - parameter.start) % _CALLEE_ALIGNMENT == 0
 
 
-def placed(trace: Trace, parameter: Parameter, handle: Handle, must_copy: bool = False) -> Handle:
-    """The tensor, or a copy of it that is laid out as the example was."""
-    if not must_copy and is_usable_in_place(parameter, handle):
-        return handle
-    copy = Handle.of_form(trace.device, parameter.form, trace.sizes[parameter.slot])
-    copy.start = parameter.start
-    return elementwise.assign(copy, handle)
+def on_device(array: Any, device: Device) -> ClArray:
+    """An argument in a storage: a copy of an ndarray, or else the array itself, moved if small."""
+    if not isinstance(array, ClArray):
+        array = ClArray._wrap(host.upload(device, array))
+    else:
+        host.join_trace(array.handle)
+    if array.handle.host is not None:
+        array.handle.root.move_to_device()
+    return array  # type: ignore[no-any-return]
+
+
+def fixed_in(trace: Trace) -> dict[int, Placed]:
+    return {slot: (handle, 0) for slot, handle in trace.fixed.items()}
+
+
+def place(
+    trace: Trace,
+    parameters: Sequence[Parameter],
+    arrays: Sequence[Any],
+    others: Mapping[int, Placed],
+    is_rehearsal: bool = False,
+) -> dict[int, Placed]:
+    """Add the parameters' tensors to the others. In a rehearsal only copies are written."""
+    given = dict(others)
+    for parameter in parameters:
+        handle = on_device(arrays[parameter.position], trace.device).handle
+        if (is_rehearsal and parameter.is_written) or not is_usable_in_place(parameter, handle):
+            copy = Handle.of_form(trace.device, parameter.form, trace.sizes[parameter.slot])
+            copy.start = parameter.start
+            handle = elementwise.assign(copy, handle)
+        given[parameter.slot] = handle, handle.start - parameter.start
+    return given
 
 
 def record(
     trace: Trace,
     entries: Sequence[Entry],
-    given: Mapping[int, tuple[Handle, int]],
+    given: Mapping[int, Placed],
     numbers: Sequence[Any],
     kept: Collection[int],
 ) -> dict[int, Handle]:
-    """Record entries, and return a tensor that owns each of the slots to be kept.
-
-    Slots may be `given` a tensor's storage, and how much further on than traced the work lies.
-    """
+    """Record entries, and return a tensor that owns each of the slots to be kept."""
     tape = tape_of(trace.device)
     last_use = {slot: entry for entry in entries for slot in (*entry.inputs, entry.out)}
     owners: dict[int, Handle] = {}

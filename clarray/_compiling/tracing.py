@@ -59,6 +59,7 @@ class Result(NamedTuple):
     start: int
     dtype: Any
     is_scalar: bool
+    is_writable: bool
 
 
 @dataclass(eq=False)
@@ -178,7 +179,9 @@ def _result(traced: Trace, tape: Tape, value: Any) -> Any:
     if handle.device is not traced.device:
         raise ValueError(f"the function returns an array on {handle.device}, not {traced.device}")
     slot = handle.storage.slot if handle.storage in tape.storages else tape.enter(handle.storage)
-    traced.results.append(Result(slot, handle.form, handle.start, value.dtype, value.is_scalar))
+    traced.results.append(
+        Result(slot, handle.form, handle.start, value.dtype, value.is_scalar, handle.writeable)
+    )
     return Returned(len(traced.results) - 1)
 
 

@@ -194,6 +194,8 @@ class Mirror:
             self._include(handle, may_write)
         for window in self._windows.values():
             window.handle.settled(window.is_writable)
+        # Another thread may be updating another part, which could move the whole.
+        self._pins = [each.pinned() for each, window in self._windows.items() if window.is_writable]
         for storage, window in self._windows.items():
             if storage.shadow is not None and may_use_shadows:
                 storage.shadow.fetch(window.start, window.stop)

@@ -14,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from clarray._core import views
 from clarray._core.array import ClArray
 from clarray._core.attributes import Flat
+from clarray._core.numbers import open_ledgers
 from clarray._core.shell import ROUTINES
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, NDArray
@@ -97,7 +98,7 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
 
     def _scale(self) -> Any:
         scale, known = self._dtype.scale_for(self.ndim), self._dtype.scales_by_device
-        if not scale.ndim:
+        if not scale.ndim or open_ledgers:  # To a trace, an ndarray is a constant.
             return scale
         key = self.device, self.ndim
         if key not in known:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clarray._codegen.arguments import Kernel
 from clarray._engine.plan import HostCall, Launch, Plan
 from clarray._runtime import timeline
 from clarray._runtime.callers import Line
@@ -15,6 +16,8 @@ from clarray._runtime.device import Device
 from clarray._runtime.pool import Block
 from clarray._runtime.queue import Queue
 from clarray._runtime.storage import Storage
+
+_NO_LINES: Mapping[int, Line] = MappingProxyType({})
 
 
 def build(plan: Plan, queue: Queue) -> None:
@@ -87,31 +90,51 @@ def start(
     blocks: Sequence[Block],
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
-    lines: Mapping[int, Line] = MappingProxyType({}),
+    lines: Mapping[int, Line] = _NO_LINES,
 ) -> None:
     """Queue a kernel, or call a host function, all of whose buffers have blocks."""
-    task = launch.task
-    if isinstance(task, HostCall):
-        queue.wait()
-        with timeline.timed(
-            "host", launch.about.name, launch.about.nbytes, _lines_of(launch, lines)
-        ):
-            _call_on_host(task, blocks, shifts)
-        return
-    source, buffers, sizes, wanted, padding, struct_in_buffer, items, group = task
+    launch_packed(launch, queue, blocks, pack(launch, scalars, shifts), shifts, lines)
+
+
+def pack(launch: Launch, scalars: Sequence[Any], shifts: Mapping[int, int]) -> bytes:
+    """A kernel's last argument."""
+    kernel = launch.task
+    if isinstance(kernel, HostCall):
+        return b""
     starts = launch.packed_starts
     if shifts:
-        moved = [own + shifts.get(buffer, 0) for buffer, own in zip(buffers, launch.starts)]
+        moved = [own + shifts.get(buffer, 0) for buffer, own in zip(kernel.buffers, launch.starts)]
         starts = struct.pack(f"{len(moved)}q", *moved)
-    packed = b"".join([sizes, starts, *map(scalars.__getitem__, wanted), padding])
-    arguments: list[Any] = [blocks[buffer].buffer for buffer in buffers]
-    if struct_in_buffer:
+    return b"".join(
+        [kernel.sizes, starts, *map(scalars.__getitem__, kernel.scalars), kernel.padding]
+    )
+
+
+def launch_packed(
+    launch: Launch,
+    queue: Queue,
+    blocks: Sequence[Block],
+    packed: bytes,
+    shifts: Mapping[int, int],
+    lines: Mapping[int, Line] = _NO_LINES,
+) -> None:
+    task = launch.task
+    if type(task) is not Kernel:
+        queue.wait()
+        name, _, nbytes = launch.about
+        with timeline.timed("host", name, nbytes, _lines_of(launch, lines) if lines else ()):
+            _call_on_host(task, blocks, shifts)  # type: ignore[arg-type]
+        return
+    arguments: list[Any] = []
+    for buffer in task.buffers:
+        arguments.append(blocks[buffer].buffer)
+    if task.struct_in_buffer:
         holder = queue.pool.allocate(len(packed))
         queue.write(holder, 0, packed)
         arguments.append(holder.buffer)
     else:
         arguments.append(packed)
-    seconds = queue.launch(queue.programs.kernel(source), arguments, items, group)
+    seconds = queue.launch(queue.programs.kernel(task.source), arguments, task.items, task.group)
     if timeline.listeners:
         name, _, nbytes = launch.about
         timeline.note("kernel", name, seconds, nbytes, _lines_of(launch, lines))

@@ -219,7 +219,8 @@ class Tape:
                 oversized = [storages[n] for n in wanted if sizes[n] > queue.pool.largest_block]
                 wanted = [n for n in wanted if storages[n] not in oversized]
             try:
-                slots = Slots(sizes, tuple(wanted), tuple(exposed))
+                pinned = [storage.slot for storage in self._filled if storage.pin()]
+                slots = Slots(sizes, tuple(wanted), (*exposed, *pinned))
                 plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
                 build(plan, queue)
             except Exception as error:  # It would fail again, and block all later work.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -50,6 +51,10 @@ def nobody() -> None:
     """The owner of a storage that only recorded work refers to."""
 
 
+class Pin:
+    """While it lives, the host may be writing to a storage, which must keep its block."""
+
+
 class Storage:
     """Gets memory only when something must be written. Its methods know nothing of the tape."""
 
@@ -68,6 +73,7 @@ class Storage:
     near: NDArray | None = None
     """Its bytes, while the host may use them with no more ado: the memory itself, or a shadow's."""
     shadow: Shadow | None = None
+    pin: Callable[[], Pin | None] = staticmethod(nobody)
     exposures = 0
     """How many ways there are to see it from outside. If any, its block stays, and is current."""
     places: tuple[Place, ...] = ()
@@ -103,6 +109,12 @@ class Storage:
         block.is_lent = self.device.has_outside_memory = True
         self.exposures += 1
         return block
+
+    def pinned(self) -> Pin:
+        with self.device.lock:
+            pin = self.pin() or Pin()
+            self.pin = weakref.ref(pin)
+        return pin
 
     def conceal(self) -> None:
         self.exposures -= 1
