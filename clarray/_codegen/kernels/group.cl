@@ -19,6 +19,8 @@ static inline Total from_earlier_lane(Total own, int distance) {
 
 // Gives the join of what the earlier work-items hold, and the whole group's. Every work-item must
 // call it, and pass a barrier before `room` is used again.
+// PoCL 3's compiler crashes on two calls of it unless they are inlined early.
+__attribute__((always_inline))
 static inline void group_scan(Total own, Total *before, Total *all, __local Total *room) {
     const int me = get_local_id(0);
 #if HAS_PTX

@@ -11,7 +11,7 @@ KERNEL(mask_count) {
 #if GROUP == 1
     for (; n + 16 * RUN <= end; n += 16 * RUN) {
         uchar16 counts = 0;
-        for (int i = 0; i < RUN; i++) counts += min(vload16(i, mask + n), (uchar)1);
+        for (int i = 0; i < RUN; i++) counts += min(vload16(i, mask + n), (uchar16)1);
         const ushort8 pairs = convert_ushort8(counts.lo) + convert_ushort8(counts.hi);
         const ushort4 fours = pairs.lo + pairs.hi;
         found += fours.x + fours.y + fours.z + fours.w;
