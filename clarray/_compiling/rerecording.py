@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from clarray._compiling.tracing import Entry, Parameter, Trace
 from clarray._core import elementwise, host
 from clarray._core.array import ClArray
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, new_handle
 from clarray._core.numbers import TracedNumber
 from clarray._dtypes import UINT8
 from clarray._engine.step import IOTA, SCALAR
@@ -60,7 +60,7 @@ def place(
     for parameter in parameters:
         handle = on_device(arrays[parameter.position], trace.device).handle
         if (is_rehearsal and parameter.is_written) or not is_usable_in_place(parameter, handle):
-            copy = Handle.of_form(trace.device, parameter.form, trace.sizes[parameter.slot])
+            copy = new_handle(trace.device, parameter.form, trace.sizes[parameter.slot])
             copy.start = parameter.start
             handle = elementwise.assign(copy, handle)
         given[parameter.slot] = handle, handle.start - parameter.start
@@ -82,7 +82,7 @@ def record(
     def owner(slot: int) -> Handle:
         if slot not in owners:
             nbytes = trace.sizes[slot]
-            owners[slot] = Handle.of_form(trace.device, _bytes(nbytes), nbytes)
+            owners[slot] = new_handle(trace.device, _bytes(nbytes), nbytes)
         return owners[slot]
 
     def view(slot: int, start: int) -> View:

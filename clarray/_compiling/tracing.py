@@ -12,7 +12,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import elementwise
 from clarray._core.array import ClArray
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, new_handle
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import Ledger, open_ledgers
 from clarray._core.quantized import QuantizedArray
@@ -159,7 +159,7 @@ def _without_values(example: Any, device: Device) -> ClArray:
     layout = layout_for(example)
     first, stop = layout.span
     form, start = formed(layout.moved(-first))
-    handle = Handle.of_form(device, form, stop - first)
+    handle = new_handle(device, form, stop - first)
     assert handle.storage is not None
     handle.start, handle.writeable, handle.storage.is_stale = start, layout.is_injective, True
     array = ClArray._wrap(handle, is_scalar=getattr(example, "is_scalar", False))

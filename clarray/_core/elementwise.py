@@ -12,8 +12,8 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import host
 from clarray._core.functions import COPY, WHERE, Function, ops_of
-from clarray._core.handle import Handle
-from clarray._core.numbers import TracedNumber, converted, pinned
+from clarray._core.handle import Handle, new_handle
+from clarray._core.numbers import converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import View, tape_of
@@ -29,7 +29,6 @@ from clarray._layout import (
     named_order,
     order_like,
 )
-from clarray._runtime.counters import counters
 from clarray._runtime.device import Device, default_device
 
 WEAK_TYPES = (int, float, complex)
@@ -45,10 +44,10 @@ class Options(NamedTuple):
     order: str = "K"
 
     def keywords(self) -> dict[str, Any]:
-        return {name: v for name, v, usual in zip(self._fields, self, _USUAL) if v != usual}
+        return {name: v for name, v, usual in zip(self._fields, self, USUAL) if v != usual}
 
 
-_USUAL, _UNSAFE = Options(), Options(casting="unsafe")
+USUAL, _UNSAFE = Options(), Options(casting="unsafe")
 
 
 class OnHost(NamedTuple):
@@ -60,7 +59,7 @@ class OnHost(NamedTuple):
 Description: TypeAlias = Form | OnHost
 
 
-class _Recipe(NamedTuple):
+class Recipe(NamedTuple):
     """All that follows from the function and the operands' forms, worked out once."""
 
     size: int
@@ -69,118 +68,11 @@ class _Recipe(NamedTuple):
     loop: tuple[DType, ...]
 
 
-def apply(function: np.ufunc, operands: Sequence[Any], out: Handle | None = None) -> Handle:
-    """`call` for one or two operands and one result, by short cuts: its overhead would show."""
-    left, right = operands[0], operands[-1]
-    first = left if type(left) is Handle else right
-    if type(first) is Handle and (out is None or (out is first and out.writeable)):
-        form = first.form
-        if form is None or first.storage.near is not None:  # type: ignore[union-attr]
-            if out is None or form is None:
-                result = _at_once(function, operands, first, out)
-            else:
-                with first.device.lock:
-                    result = _at_once(function, operands, first, out)
-        else:
-            result = _recorded(function, operands, first, out)
-        if result is not None:
-            return result
-    return call(function, operands, out)[0]
-
-
-def _at_once(
-    function: np.ufunc, operands: Sequence[Any], first: Handle, out: Handle | None
-) -> Handle | None:
-    """The result from NumPy, if the work is small and all its operands are at hand."""
-    device, array = first.device, first.host
-    if array is None and (array := first.at_hand(out is not None)) is None:
-        return None
-    limit = device.min_kernel_size
-    if array.size >= limit:
-        return None
-    other = operands[-1]
-    if other is first:
-        arrays = (
-            (array,)
-            if len(operands) == 1
-            else (array if operands[0] is first else operands[0], array)
-        )
-    elif type(other) is Handle:
-        second = other.host
-        if other.device is not device or (second is None and (second := other.at_hand()) is None):
-            return None
-        if array.size * second.size >= limit and _size_of(array.shape, second.shape) >= limit:
-            return None
-        arrays = array, second
-    else:
-        arrays = array, other
-    counters.host_ops += 1
-    if out is not None:
-        function(*arrays, array)
-        return out
-    result = function(*arrays)
-    return Handle(device, result if type(result) is np.ndarray else np.asarray(result))
-
-
-@lru_cache(maxsize=1024)
-def _size_of(shape: Shape, other: Shape) -> int:
-    return prod(broadcast_shapes(shape, other))
-
-
-def _recorded(
-    function: np.ufunc, operands: Sequence[Any], first: Handle, out: Handle | None
-) -> Handle | None:
-    """The result from the tape, if the work is large and all its arrays are on the device."""
-    device, other = first.device, operands[0] if operands[0] is not first else operands[-1]
-    about: Any = type(other)
-    if about is not Handle:
-        if about is TracedNumber:
-            return None
-    elif other.device is not device or (about := other.form) is None:
-        return None
-    is_first = operands[0] is first
-    found = _usual_step(
-        function, first.form, about, is_first, out is None, device.target.has_float64
-    )
-    if found is None or (out is not None and device.has_outside_memory):
-        return None
-    step, form, nbytes, number_type = found
-    tape = device.tape or tape_of(device)
-    if step.size < device.min_kernel_size and not host.follows_pending_work(tape, first):
-        return None
-    if number_type is not None:
-        try:
-            operands = (first, number_type(other)) if is_first else (number_type(other), first)
-        except OverflowError:
-            return None
-    if out is None:
-        out = Handle.of_form(device, form, nbytes)
-    tape.record(step, out, operands)
-    return out
-
-
-@lru_cache(maxsize=8192)
-def _usual_step(
-    function: np.ufunc,
-    form: Form,
-    other: Form | type,
-    is_first: bool,
-    is_new: bool,
-    has_float64: bool,
-) -> tuple[Step, Form, int, type | None] | None:
-    """As in a recipe, and the type that the other operand takes if it is a number."""
-    described = ((form, other) if is_first else (other, form))[: function.nin]
-    recipe = _prepare(function, described, None if is_new else form, _USUAL, None, has_float64)
-    if function is np.power or not recipe.steps or not recipe.size:
-        return None
-    return *recipe.steps[0], recipe.loop[is_first].type if isinstance(other, type) else None
-
-
 def call(
     function: Function,
     operands: Sequence[Any],
     out: Handle | None = None,
-    options: Options = _USUAL,
+    options: Options = USUAL,
 ) -> tuple[Handle, ...]:
     """Apply a function to handles, Python numbers and NumPy scalars."""
     device = device_of(operands, out)
@@ -191,7 +83,7 @@ def call(
         [x.form or describe(x) if type(x) is Handle else x.__class__ for x in operands]
     )
     variant = _power_variant(operands[1]) if function is np.power else None
-    recipe = _prepare(function, described, into, options, variant, device.target.has_float64)
+    recipe = recipe_for(function, described, into, options, variant, device.target.has_float64)
     if not recipe.steps or host.prefers_host(device, recipe.size, operands, out):
         return host.run(device, function, operands, out, **options.keywords())
 
@@ -209,7 +101,7 @@ def call(
     tape = tape_of(device)
     results = []
     for step, form, nbytes in recipe.steps:
-        result = out or Handle.of_form(device, form, nbytes)
+        result = out or new_handle(device, form, nbytes)
         tape.record(step, result, sources[: len(step.inputs)])
         results.append(result)
     return tuple(results)
@@ -258,30 +150,36 @@ def _copy_options(dtype: DType, order: str) -> Options:
 
 
 def _quickly(
-    function: Function, operands: tuple[Any, ...], out: Handle | None, options: Options
+    function: Function, operands: tuple[Any, ...], out: Any, options: Options
 ) -> Handle | None:
     """As `call`, if the work is large and every operand is a tensor on the device."""
-    device = operands[0].device if type(operands[0]) is Handle else None
-    forms = []
-    for operand in operands:
-        if type(operand) is not Handle or operand.form is None or operand.device is not device:
-            return None
-        forms.append(operand.form)
-    assert device is not None
-    if out is not None and (
-        out.form is None or out.device is not device or device.has_outside_memory
-    ):
+    try:
+        device, forms = operands[0].device, []
+        for operand in operands:
+            if operand.device is not device:
+                return None
+            forms.append(operand.form)
+    except AttributeError:  # A number.
         return None
-    into = out and out.form
-    size, steps, _ = _prepare(
-        function, tuple(forms), into, options, None, device.target.has_float64
-    )
-    if not (steps and size) or size < device.min_kernel_size:
+    if out is not None and (out.form is None or out.device is not device or out.storage.exposures):
         return None
-    step, form, nbytes = steps[0]
-    out = out or Handle.of_form(device, form, nbytes)
-    (device.tape or tape_of(device)).record(step, out, operands)
-    return out
+    found = _step_on_device(function, options, device.target.has_float64, out and out.form, *forms)
+    if found is None or found[0].size < device.min_kernel_size:
+        return None
+    step, form, nbytes = found
+    result: Handle = out or new_handle(device, form, nbytes)
+    (device.tape or tape_of(device)).record(step, result, operands)
+    return result
+
+
+@lru_cache(maxsize=4096)
+def _step_on_device(
+    function: Function, options: Options, has_float64: bool, into: Form | None, *forms: Form
+) -> tuple[Step, Form, int] | None:
+    if None in forms:
+        return None
+    recipe = recipe_for(function, forms, into, options, None, has_float64)
+    return recipe.steps[0] if recipe.steps and recipe.size else None
 
 
 def assign(target: Handle, value: Any) -> Handle:
@@ -292,7 +190,7 @@ def assign(target: Handle, value: Any) -> Handle:
         is_alike = value.form is target.form and value.start == target.start
         if is_alike and value.storage is target.storage is not None:
             return target  # What `x[a] += b` does last.
-        extra = len(value.shape) - len(target.shape)
+        extra = 0 if value.form is target.form is not None else len(value.shape) - len(target.shape)
         if extra > 0 and value.shape[:extra] == (1,) * extra:
             value = value.viewed(lambda a: a[(0,) * extra + (...,)])
     return _quickly(COPY, (value,), target, _UNSAFE) or call(COPY, (value,), target, _UNSAFE)[0]
@@ -300,7 +198,7 @@ def assign(target: Handle, value: Any) -> Handle:
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Handle:
     operands = condition, if_true, if_false
-    return _quickly(WHERE, operands, None, _USUAL) or call(WHERE, operands)[0]
+    return _quickly(WHERE, operands, None, USUAL) or call(WHERE, operands)[0]
 
 
 def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:
@@ -362,14 +260,14 @@ def _resolve(function: Function, dtypes: tuple[Any, ...], options: Options) -> t
 
 
 @lru_cache(maxsize=8192)
-def _prepare(
+def recipe_for(
     function: Function,
     described: tuple[Description | type, ...],
     into: Description | None,
     options: Options,
     variant: np.ufunc | None,
     has_float64: bool,
-) -> _Recipe:
+) -> Recipe:
     layouts = [x if isinstance(x, type) else x.layout for x in described]
     out = into and into.layout
     arrays = [x for x in layouts if isinstance(x, Layout)]
@@ -397,7 +295,7 @@ def _prepare(
     ]
     if not all(has_kernel(step, has_float64) for step in steps):
         steps = []
-    return _Recipe(prod(shape), tuple((s, formed(s.out)[0], s.out.nbytes) for s in steps), loop)
+    return Recipe(prod(shape), tuple((s, formed(s.out)[0], s.out.nbytes) for s in steps), loop)
 
 
 def _result_order(function: Function, arrays: list[Layout], shape: Shape, order: str) -> Shape:
@@ -433,7 +331,7 @@ def _with_huge_integer(
     operands: Sequence[Any],
     out: Handle | None,
     options: Options,
-    recipe: _Recipe,
+    recipe: Recipe,
 ) -> tuple[Handle, ...]:
     """A Python int that the array's dtype can't hold: an error, or else as NumPy treats it."""
     samples: list[Any] = [
@@ -444,4 +342,4 @@ def _with_huge_integer(
     if ops_of(function)[0] not in ops.COMPARISONS:
         return host.run(device, function, operands, out, **options.keywords())
     _, form, nbytes = recipe.steps[0]
-    return (assign(out or Handle.of_form(device, form, nbytes), answer.ravel()[0]),)
+    return (assign(out or new_handle(device, form, nbytes), answer.ravel()[0]),)

@@ -13,12 +13,13 @@ from clarray._dtypes import DType, NDArray
 from clarray._engine.tape import View, tape_of
 from clarray._layout import ORIGIN, Form, Layout, Shape, address, form_of, formed, layout_of
 from clarray._runtime.device import Device
-from clarray._runtime.storage import UNUSED, Storage, nobody
+from clarray._runtime.storage import UNUSED, Storage, nobody, serials
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
 
+_new = object.__new__
 BORROWED: dict[Layout, tuple[bytes, Storage]] = {}
 
 
@@ -64,17 +65,10 @@ class Handle(View):
         self.snapshots = None
         self._views: list[weakref.ref[Handle]] | None = None
 
-    @classmethod
-    def unwritten(cls, device: Device, layout: Layout, _: int = 0) -> Handle:
-        """A tensor on the device, with this dense layout, that has no memory yet."""
-        return cls.of_form(device, formed(layout)[0], layout.nbytes)
-
     @staticmethod
-    def of_form(device: Device, form: Form, nbytes: int) -> Handle:
-        storage = Storage(device, nbytes)
-        handle = Handle(device, None, storage, form)
-        storage.owner = weakref.ref(handle)
-        return handle
+    def unwritten(device: Device, layout: Layout) -> Handle:
+        """A tensor on the device, with this dense layout, that has no memory yet."""
+        return new_handle(device, formed(layout)[0], layout.nbytes)
 
     # A form and an ndarray both tell these.
 
@@ -171,7 +165,10 @@ class Handle(View):
         skew = offset % own.unit
         form = form_of(own.dtype, part.shape, part.strides, skew)
         writeable = self.writeable and part.flags.writeable
-        view = Handle(self.device, None, self.storage, form, offset - skew, root, writeable)
+        view = _new(Handle)  # As in `new_handle`.
+        view.device, view.storage, view.form = self.device, self.storage, form
+        view.start, view.parent, view.writeable = offset - skew, root, writeable
+        view.host = view.snapshots = view._views = None
         return view if root._views is None else root._remember(view)
 
     def device_view(self, layout: Layout, writeable: bool = True) -> Handle:
@@ -252,3 +249,15 @@ class Handle(View):
             f"Handle(shape={self.shape}, strides={self.strides}, offset={self.offset}, "
             f"dtype={self.dtype}, device={self.device.name!r})"
         )
+
+
+def new_handle(device: Device, form: Form, nbytes: int) -> Handle:
+    """A tensor with a storage of its own, and no memory yet."""
+    # Every operation comes here, and a call to `__init__` would take as long again.
+    handle, storage = _new(Handle), _new(Storage)
+    storage.device, storage.nbytes, storage.serial = device, nbytes, next(serials)
+    handle.device, handle.storage, handle.form = device, storage, form
+    handle.host = handle.parent = handle.snapshots = handle._views = None
+    handle.start, handle.writeable = 0, True
+    storage.owner = weakref.ref(handle)
+    return handle

@@ -69,6 +69,9 @@ class Indexing(Shell):
             elif type(value) is type(self) and _assign_array_at_once(handle, items, value):
                 return
         target, is_element = views.indexed(handle, items)
+        if type(value) is type(self) and not is_element and value.handle.dtype.kind != "c":
+            elementwise.assign(target, value.handle)
+            return
         if type(value) is TracedNumber:
             elementwise.assign(target, converted(value, partial(as_assigned, dtype=handle.dtype)))
             return

@@ -10,11 +10,12 @@ import numpy as np
 
 from clarray import _ops as ops
 from clarray._core import fallback, ufunc_calls
-from clarray._core.elementwise import apply
 from clarray._core.numbers import TracedNumber, converted, pinned
+from clarray._core.quick_ufuncs import apply, apply_in_place
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell
 
 _Binary = Callable[[Any, Any], Any]
+_new = object.__new__
 _SINGLE_RESULT = frozenset(ufunc for ufunc in ops.UFUNCS if ufunc.nout == 1)
 
 
@@ -32,26 +33,20 @@ def _is_repetition(ufunc: np.ufunc, array: Shell, other: Any) -> bool:
     )
 
 
-def _forward(ufunc: np.ufunc) -> _Binary:
+def _binary(ufunc: np.ufunc, is_forward: bool = True) -> _Binary:
     def operator(self: Shell, other: Any) -> Any:
         if type(other) is type(self):
-            return self._wrap_result(apply(ufunc, (self.handle, other.handle)))
-        if type(other) in SCALAR_TYPES:
-            return self._wrap_result(apply(ufunc, (self.handle, other)))
-        if _defers_to(other) or _is_repetition(ufunc, self, other):
-            return NotImplemented
-        return ufunc(self, other)
-
-    return operator
-
-
-def _reflected(ufunc: np.ufunc) -> _Binary:
-    def operator(self: Shell, other: Any) -> Any:
-        if type(other) in SCALAR_TYPES:
-            return self._wrap_result(apply(ufunc, (other, self.handle)))
-        if _defers_to(other) or _is_repetition(ufunc, self, other):
-            return NotImplemented
-        return ufunc(other, self)
+            other = other.handle
+        elif type(other) not in SCALAR_TYPES:
+            if _defers_to(other) or _is_repetition(ufunc, self, other):
+                return NotImplemented
+            return ufunc(self, other) if is_forward else ufunc(other, self)
+        result = _new(
+            type(self)
+        )  # As `_wrap_result`, which is a tenth of the time on small arrays.
+        handle = result.handle = apply(ufunc, self.handle, other, is_forward)
+        result.base, result.is_scalar = None, not (handle.form or handle.host).shape  # type: ignore[union-attr]
+        return result
 
     return operator
 
@@ -61,9 +56,9 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
         if self.is_scalar:
             return NotImplemented  # Python then rebinds the name, as for any number.
         if type(other) is type(self):
-            apply(ufunc, (self.handle, other.handle), self.handle)
+            apply_in_place(ufunc, self.handle, other.handle)
         elif type(other) in SCALAR_TYPES:
-            apply(ufunc, (self.handle, other), self.handle)
+            apply_in_place(ufunc, self.handle, other)
         else:
             return ufunc(self, other, out=(self,))
         return self
@@ -72,11 +67,11 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[_Binary, _Binary, _Binary]:
-    return _forward(ufunc), _reflected(ufunc), _in_place(ufunc)
+    return _binary(ufunc), _binary(ufunc, False), _in_place(ufunc)
 
 
 def _equality(ufunc: np.ufunc, on_host: _Binary) -> _Binary:
-    compare = _forward(ufunc)
+    compare = _binary(ufunc)
 
     def operator(self: Shell, other: Any) -> Any:
         if other is None or isinstance(other, str | bytes):  # No number equals these.
@@ -92,23 +87,23 @@ def _equality(ufunc: np.ufunc, on_host: _Binary) -> _Binary:
 
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
     def operator(self: Shell) -> Any:
-        return self._wrap_result(apply(ufunc, (self.handle,)))
+        return self._wrap_result(apply(ufunc, self.handle, None))
 
     return operator
 
 
-def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Shell | None:
+def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     """The short cut for a ufunc of ordinary ClArrays and numbers. None for any other call."""
-    array, operands = None, []
-    for value in inputs:
-        if type(value) not in SCALAR_TYPES:
-            if not isinstance(value, Shell) or value.is_quantized:
-                return None
-            array, value = value, value.handle
-        operands.append(value)
-    if array is None or ufunc not in _SINGLE_RESULT:
+    first, other, is_first = inputs[0], inputs[1] if len(inputs) > 1 else None, True
+    if type(first) in SCALAR_TYPES:
+        first, other, is_first = other, first, False
+    if not isinstance(first, Shell) or first.is_quantized or ufunc not in _SINGLE_RESULT:
         return None
-    return array._wrap_result(apply(ufunc, operands))
+    if type(other) is type(first):
+        other = other.handle
+    elif type(other) not in SCALAR_TYPES and len(inputs) > 1:
+        return None
+    return first._wrap_result(apply(ufunc, first.handle, other, is_first))
 
 
 def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
@@ -126,7 +121,7 @@ def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
     return np.sqrt if exponent == 0.5 else None
 
 
-_power, _power_in_place = _forward(np.power), _in_place(np.power)
+_power, _power_in_place = _binary(np.power), _in_place(np.power)
 
 
 class Operators(Shell):
@@ -143,21 +138,21 @@ class Operators(Shell):
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
-    __rpow__ = _reflected(np.power)
-    __lt__, __le__ = _forward(np.less), _forward(np.less_equal)
-    __gt__, __ge__ = _forward(np.greater), _forward(np.greater_equal)
+    __rpow__ = _binary(np.power, False)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
     __eq__, __ne__ = _equality(np.equal, eq), _equality(np.not_equal, ne)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
     def __pow__(self, other: Any) -> Any:
         if (ufunc := _special_power(self, other)) is not None:
-            return self._wrap_result(apply(ufunc, (self.handle,)))
+            return self._wrap_result(apply(ufunc, self.handle, None))
         return _power(self, other)
 
     def __ipow__(self, other: Any) -> Any:
         if (ufunc := _special_power(self, other)) is not None:
-            apply(ufunc, (self.handle,), self.handle)
+            apply_in_place(ufunc, self.handle, None)
             return self
         return _power_in_place(self, other)
 

@@ -11,7 +11,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import elementwise, host
 from clarray._core.elementwise import Description, describe
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, new_handle
 from clarray._dtypes import INT64, DType, NDArray, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
@@ -146,7 +146,7 @@ def _run(recipe: _Recipe, source: Handle, on_host: Callable[[NDArray], Any]) -> 
         device, source.size, [source], None
     ):
         return host.run(device, on_host, [source])[0]
-    result = Handle.of_form(device, form, nbytes)
+    result = new_handle(device, form, nbytes)
     sources = [elementwise.kernel_source(source), None]
     tape_of(device).record(step, result, sources[: len(step.inputs)])
     return result

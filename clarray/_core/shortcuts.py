@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clarray._core import host
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, new_handle
 from clarray._core.shell import SCALAR_TYPES, Shell
 from clarray._dtypes import SUPPORTED, NDArray
 from clarray._engine.step import IOTA, SCALAR, Step
@@ -172,7 +172,7 @@ def _repeated(routine: Callable[..., Any], array: Shell, rest: Any, kwargs: dict
         return result
     made = [handle]
     for step, form, nbytes, sources in template.steps:
-        out = Handle.of_form(device, form, nbytes)
+        out = new_handle(device, form, nbytes)
         tape.record(step, out, [made[x] if type(x) is int else x for x in sources])
         made.append(out)
     wrapped = _new(type(array))

@@ -13,6 +13,7 @@ from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.elementwise import WEAK_TYPES, Options
 from clarray._core.functions import scipy_routine_for
 from clarray._core.handle import Handle
+from clarray._core.quick_ufuncs import apply
 from clarray._core.shell import ROUTINES, NoKernel, Shell, handle_of, operands_of, output_of
 from clarray._dtypes import DType
 from clarray._layout import Shape
@@ -39,7 +40,10 @@ def dispatch(
     if ufunc in ops.UFUNCS and method in _METHODS:
         try:
             if method == "__call__" and not keywords and ufunc.nout == 1:
-                return array_type._wrap_result(elementwise.apply(ufunc, operands_of(inputs)))
+                first, *others = operands_of(inputs)
+                if type(first) is Handle:
+                    return array_type._wrap_result(apply(ufunc, first, *others or [None]))
+                return array_type._wrap_result(elementwise.call(ufunc, (first, *others))[0])
             results = _METHODS[method](ufunc, *inputs, **keywords)
         except NoKernel:
             pass

@@ -59,7 +59,7 @@ class UserFunction:
         shape = broadcast_shapes(*(array.shape for array in arrays))
         inputs = tuple(layout_of(array).packed().broadcast_to(shape) for array in arrays)
         layout = dense(self._code.result, shape)
-        result = Handle.unwritten(self._device, layout, layout.nbytes)
+        result = Handle.unwritten(self._device, layout)
         handles = [result, *(borrow(array, self._device) for array in arrays)]
         target, *sources = map(elementwise.kernel_source, handles)
         step = Step(self.op, shape, inputs, self._loop[:-1], layout.dtype, layout)

@@ -32,10 +32,12 @@ def basic_index(key: Any) -> tuple[Any, ...] | None:
 
 def indexed(source: Handle, items: tuple[Any, ...]) -> tuple[Handle, bool]:
     """The view that a basic index selects, and whether NumPy would give a scalar instead."""
-    if ... in items:
-        return source.viewed(lambda a: a[items]), False
-    view = source.viewed(lambda a: a[(*items, ...)])
-    return view, not view.shape
+    has_ellipsis, form = ... in items, source.form
+    part = (source.host if form is None else form.stand_in)[
+        items if has_ellipsis else (*items, ...)
+    ]  # type: ignore[index]
+    view = source.host_view(part) if form is None else source.view_like(part)
+    return view, not (has_ellipsis or part.ndim)
 
 
 def reshaped(source: Handle, shape: Any, order: Any = "C", copy: bool | None = None) -> Handle:
