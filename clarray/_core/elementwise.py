@@ -153,14 +153,12 @@ def _quickly(
     function: Function, operands: tuple[Any, ...], out: Any, options: Options
 ) -> Handle | None:
     """As `call`, if the work is large and every operand is a tensor on the device."""
-    try:
-        device, forms = operands[0].device, []
-        for operand in operands:
-            if operand.device is not device:
-                return None
-            forms.append(operand.form)
-    except AttributeError:  # A number.
-        return None
+    forms = []
+    for operand in operands:
+        if type(operand) is not Handle or operand.device is not operands[0].device:
+            return None
+        forms.append(operand.form)
+    device = operands[0].device
     if out is not None and (out.form is None or out.device is not device or out.storage.exposures):
         return None
     found = _step_on_device(function, options, device.target.has_float64, out and out.form, *forms)
