@@ -27,8 +27,7 @@ static inline void take_in(SPACE uint *bin, Item weight) {
 #elif PEAKS
     const uint peak = !isfinite(weight) ? NOT_FINITE
         : weight != 0 ? ilogb(weight) + 1 + BIAS : signbit(weight) ? 0 : ONLY_ZEROS;
-    // Reading first saves most of the atomics. It is a race, though harmless on NVIDIA's GPUs.
-    if (!HAS_PTX || peak > bin[3]) atomic_max(bin + 3, peak);
+    atomic_max(bin + 3, peak);
 #else
     const int peak = bin[3];
     if (peak != NOT_FINITE) {
