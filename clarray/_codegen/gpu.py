@@ -1,7 +1,7 @@
 """The GPU schedule: a team of work-items to each tile, each taking a few elements at a step.
 
-Where addresses are aligned, a work-item's elements are neighbours and move as vectors ("packed").
-Otherwise they lie a team apart, so that neighbouring work-items still touch neighbouring items.
+Where addresses allow, a work-item's elements are neighbours and move as vectors ("packed").
+Otherwise they lie a team apart ("spread"), so that a team still touches neighbouring items.
 """
 
 from collections.abc import Iterator, Sequence
@@ -122,18 +122,23 @@ class GpuWriter(Writer):
 
     def _each_spread_step(self, start: str, stop: str) -> Iterator[str | None]:
         name, width, turn = self.var(self.column), self.tiling.width, self._turn_to_sector()
-        with self._loop(name, f"{start} + member", stop, width, self.tiling.steps):
-            self.positions, self._guards = [name], [""]
-            for copy in range(1, width):
-                # Past the end it repeats the first element, whose results are dropped.
-                place = f"{name} + team * {copy}"
-                self.positions.append(self.let_index(f"{place} < {stop} ? {place} : {name}"))
-                self._guards.append(f"if ({place} < {stop})")
+        places = [name] + [f"({name} + team * {copy})" for copy in range(1, width)]
+        first = self.declare(self.index_type, f"{start} + member")
+        if self.nest.reductions and self.tiling.team == 1 and width > 1 and not self.tiling.steps:
+            # Guards would hold back each load until its turn, so full steps get their own loop.
+            with self._loop(name, first, f"{stop} - {width - 1}", width, 0):
+                self.line(f"{first} = {name} + {width};")
+                self.positions, self._guards = places, [""] * width
+                yield None
+            places = [name]
+        with self._loop(name, first, stop, len(places), self.tiling.steps):
+            # Past the end it repeats the first element, whose results are dropped.
+            live = [name] + [self.let_index(f"{p} < {stop} ? {p} : {name}") for p in places[1:]]
             if turn is not None:
                 extent = self.extent(self.column)
-                self.positions = [
-                    self.let_index(f"WRAP({p} + {turn}, {extent})") for p in self.positions
-                ]
+                live = [self.let_index(f"WRAP({p} + {turn}, {extent})") for p in live]
+            self.positions = live
+            self._guards = [""] + [f"if ({place} < {stop})" for place in places[1:]]
             yield "step" if self.tiling.steps else None
 
     def _each_packed_step(self, packing: Packing, start: str, stop: str) -> Iterator[str | None]:

@@ -25,6 +25,7 @@ _LARGEST_GROUP_ON_NVIDIA = 1024
 # The most elements that one work-item sums, and the fewest that are worth a part.
 _LONGEST_RUN = 1 << 12
 _SHORTEST_RUN = 32
+_LONG_ROW = 1 << 10
 # Values in a loop body, over all its copies. Longer bodies run out of registers and build slowly.
 _BODY_SIZE = 448
 _COMBINE_COST = 4
@@ -78,10 +79,10 @@ def _in_blocks(nest: Nest, choice: Choice) -> Nest:
     return blocked(nest, var, count) if count > 1 else nest
 
 
-def _widened(nest: Nest, tiling: Tiling, choice: Choice, widest_step: int) -> Tiling:
+def _widened(nest: Nest, tiling: Tiling, choice: Choice, limit: int, spread: int = 0) -> Tiling:
     """With the elements that a work-item takes at each step: if it can be, a vector of them."""
     column, size = tiling.column, _item_size(nest, tiling)
-    most = max(min(column.extent, _BODY_SIZE // len(nest.values), widest_step), 1)
+    most = max(min(column.extent, _BODY_SIZE // len(nest.values), limit), 1)
     if "width" in choice:
         packed = [spread := _floor_power(min(choice["width"], column.extent))]
     else:
@@ -92,7 +93,7 @@ def _widened(nest: Nest, tiling: Tiling, choice: Choice, widest_step: int) -> Ti
         ]
         full = _floor_power(min(VECTOR_BYTES // size, _STORED_BYTES // max(1, *records), most))
         packed = [width for width in (full, full // 2, full // 4) if width * size >= _WORD_BYTES]
-        spread = _floor_power(min(8 if size == 1 else 4, most))
+        spread = _floor_power(min(spread or (8 if size == 1 else 4), most))
     for width in packed if tiling.lane == column else ():
         if packing := pack(nest, column, width):
             return replace(tiling, width=width, packing=packing)
@@ -118,6 +119,8 @@ def _tile_transpose(nest: Nest, tiling: Tiling, choice: Choice) -> Tiling:
         team = steps
     elif size <= 2 and not tiling.packing:
         team = WARP if has_blocks else 16
+        if not has_blocks and tiling.column.extent >= _LONG_ROW:
+            tiling = _widened(nest, tiling, choice, VECTOR_BYTES, spread=VECTOR_BYTES)
     else:
         team = 4 if along * size >= 8 and has_blocks else 8
     team = min(steps, choice.get("team", team))

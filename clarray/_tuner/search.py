@@ -51,7 +51,8 @@ def search(
     # The best of many owes some of its lead to luck, so it is judged on new timings.
     old, new = zip(*(_race(untuned, leader, time, number) for number in range(_FINAL_ROUNDS)))
     losses = sum(after >= before for before, after in zip(old, new))
-    if losses <= 1 and median(old) >= _LEAST_GAIN * median(new):
+    # Another program's bursts can fall in step with the rounds, but rarely hit them all.
+    if losses <= 1 and min(median(old) / median(new), min(old) / min(new)) >= _LEAST_GAIN:
         return Outcome(best, median(old), median(new))
     return Outcome({}, median(old), median(old))
 
