@@ -17,6 +17,7 @@ from test_runtime import python
 import clarray
 from clarray._codegen import tunable
 from clarray._engine.plan import plan
+from clarray._engine.shifting import shifted_plan
 from clarray._runtime import tuning_file
 from clarray._target import UNTUNED, Tuning
 from clarray._tuner import samples, search
@@ -35,6 +36,7 @@ def file(tmp_path, monkeypatch):
     monkeypatch.setenv("CLARRAY_TUNING_FILE", str(tmp_path / "tuning.json"))
     monkeypatch.setattr(tunable, "_jobs", OrderedDict())
     plan.cache_clear()
+    shifted_plan.cache_clear()
     return tmp_path / "tuning.json"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import prod
 
-from clarray._codegen.nest import MAX_RECORD, Nest
+from clarray._codegen.nest import MAX_RECORD, Access, Nest
 from clarray._codegen.packing import VECTOR_BYTES, pack
 from clarray._codegen.tiling import Options, Tiling, arrange, ceil_div, reused, transposes
 from clarray._codegen.transforms import blocked
@@ -25,13 +25,13 @@ _LARGEST_GROUP_ON_NVIDIA = 1024
 # The most elements that one work-item sums, and the fewest that are worth a part.
 _LONGEST_RUN = 1 << 12
 _SHORTEST_RUN = 32
-_LONG_ROW = 1 << 10
 # Values in a loop body, over all its copies. Longer bodies run out of registers and build slowly.
 _BODY_SIZE = 448
 _COMBINE_COST = 4
 # So few elements come from the cache, where a scattered read costs less than one more launch.
 _CACHED_ELEMENTS = 1 << 21
 _WORD_BYTES = 4
+_LONG_ROW = 1 << 10
 
 
 def needs_split(rows: int, length: int, is_columnwise: bool, target: Target) -> bool:
@@ -72,7 +72,7 @@ def _in_blocks(nest: Nest, choice: Choice) -> Nest:
         if access.at.coefficient(var) == 1 and tiling.column in access.at.variables
     ]
     is_across = tiling.lane == var or (not nest.inner and transposes(nest, tiling))
-    pays = is_across and sizes and len(nest.values) * _WORD_BYTES**2 <= _BODY_SIZE
+    pays = is_across and sizes and len(nest.values) * 16 <= _BODY_SIZE  # Room for 4 by 4 copies.
     count = choice.get("block", ceil_div(_WORD_BYTES, max(sizes)) if pays else 1)
     while var.extent % count or (count > 1 and var.extent < 4 * count):
         count //= 2
@@ -80,7 +80,10 @@ def _in_blocks(nest: Nest, choice: Choice) -> Nest:
 
 
 def _widened(nest: Nest, tiling: Tiling, choice: Choice, limit: int, spread: int = 0) -> Tiling:
-    """With the elements that a work-item takes at each step: if it can be, a vector of them."""
+    """With the elements that a work-item takes at each step: if it can be, a vector of them.
+
+    That is no more than `limit`; and `spread`, if it is given, where they can't be packed.
+    """
     column, size = tiling.column, _item_size(nest, tiling)
     most = max(min(column.extent, _BODY_SIZE // len(nest.values), limit), 1)
     if "width" in choice:
@@ -107,25 +110,29 @@ def _tile_map(nest: Nest, tiling: Tiling, choice: Choice) -> Tiling:
 
 
 def _tile_transpose(nest: Nest, tiling: Tiling, choice: Choice) -> Tiling:
-    """A team writes about one sector at a time, which leaves the warp most rows to read along."""
     store = next(access for access in nest.accesses() if access.is_store)
     size, has_blocks = store.dtype.itemsize, len(nest.stores) > 1
     tiling = _widened(nest, tiling, choice, 8 if size == 1 and not has_blocks else 4)
+    if size <= 2 and not (has_blocks or tiling.packing) and tiling.column.extent >= _LONG_ROW:
+        # Longer parts leave fewer sectors to be shared between two teams.
+        tiling = _widened(nest, tiling, choice, VECTOR_BYTES, spread=VECTOR_BYTES)
     steps = ceil_div(tiling.column.extent, tiling.width)
-    across, along = tiling.outer[-1], abs(store.at.stride_along(tiling.column))
-    if along > MAX_RECORD // 2 and store.at.coefficient(across) == 1:
-        team = 2 if across.extent % 8 else 4  # It is the rest of the warp that fills a sector.
-    elif steps <= WARP and steps % 8:
-        team = steps
-    elif size <= 2 and not tiling.packing:
-        team = WARP if has_blocks else 16
-        if not has_blocks and tiling.column.extent >= _LONG_ROW:
-            tiling = _widened(nest, tiling, choice, VECTOR_BYTES, spread=VECTOR_BYTES)
-    else:
-        team = 4 if along * size >= 8 and has_blocks else 8
-    team = min(steps, choice.get("team", team))
+    team = min(steps, choice.get("team", _transposing_team(store, tiling, has_blocks)))
     elements = team * tiling.width * choice.get("steps", 1)
     return replace(tiling.parted(elements, tiling.width, False), team=team)
+
+
+def _transposing_team(store: Access, tiling: Tiling, has_blocks: bool) -> int:
+    """A team writes about one sector at a time, which leaves the warp most rows to read along."""
+    across, stride = tiling.outer[-1], abs(store.at.stride_along(tiling.column))
+    steps = ceil_div(tiling.column.extent, tiling.width)
+    if stride > MAX_RECORD // 2 and store.at.coefficient(across) == 1:
+        return 2 if across.extent % 8 else 4  # Here it is the rest of the warp that fills a sector.
+    if steps <= WARP and steps % 8:
+        return steps  # A short row is cut into no uneven parts.
+    if store.dtype.itemsize <= 2 and not tiling.packing:
+        return WARP if has_blocks else WARP // 2
+    return 4 if has_blocks and stride * store.dtype.itemsize >= 8 else 8
 
 
 def _tile_reduction(nest: Nest, tiling: Tiling, target: Target, choice: Choice) -> Tiling:

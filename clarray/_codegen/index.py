@@ -138,6 +138,8 @@ class Interior(NamedTuple):
                 return of(atom)
             return linear(-atom.extent * (point <= self.start), [(atom.inner, 1)])
 
+        if all(isinstance(atom, Var) for atom, _ in at.terms):
+            return at
         return linear(at.constant, ((straight(atom), factor) for atom, factor in at.terms))
 
 

@@ -48,7 +48,9 @@ class Packing:
 
     def is_in_vectors(self, load: Access, nest: Nest) -> bool:
         """Whether a step's items come, most of them, from aligned vectors."""
-        return any(self.is_aligned(each, nest) for each in (load, *self.neighbours(load, nest)))
+        return self.is_aligned(load, nest) or any(
+            self.is_aligned(each, nest) for each in self.neighbours(load, nest)
+        )
 
     def neighbours(self, access: Access, nest: Nest) -> list[Access]:
         """The other loads that read some of the same items in a step, as in a stencil."""
