@@ -67,7 +67,7 @@ from clarray._runtime.storage import ProtectedMemoryError as ProtectedMemoryErro
 from clarray._tuner.report import TuningReport as TuningReport
 from clarray._tuner.tune import tune as tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 ndarray = ClArray
 
