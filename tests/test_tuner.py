@@ -98,6 +98,8 @@ def test_every_option_gives_the_right_answer(own_device, program):
 
 def test_a_function_keeps_its_vector_width_on_a_cpu():
     with fresh_device(False) as device:
+        if device.target.is_gpu:
+            pytest.skip("the default device is a GPU")
         x = clarray.asarray(np.linspace(-9, 9, 1 << 16, dtype="f4"))
         untuned = np.exp(x).to_numpy()
         (x * x).to_numpy()
