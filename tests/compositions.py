@@ -1,10 +1,32 @@
-"""Checking routines that are composed of other operations."""
+"""Checks on routines that are composed of other operations."""
 
 from unittest import mock
 
+import pytest
 from conftest import device_with
 from helpers import counting
 from parity import check
+
+in_one_mode = pytest.mark.parametrize("device", ["gpu_kernels"], indirect=True)
+"""A composition is the same in every mode, and each mode builds kernels of its own."""
+
+
+def check_without_fallback(case, rtol=0.0):
+    """The case matches NumPy. Enough for views and errors, which need no kernel."""
+    with counting() as work:
+        check(case, rtol)
+    assert work.fallbacks == 0
+    return work
+
+
+def check_kernels(case, rtol=0.0):
+    """The case matches NumPy, through kernels and with no fallback."""
+    assert check_without_fallback(case, rtol).kernels_launched > 0
+
+
+def check_on_device(device, case, rtol=0.0):
+    """As `check_kernels`, but a CPU may choose NumPy."""
+    (check_kernels if device.settings.as_gpu else check_without_fallback)(case, rtol)
 
 
 def check_composition(case, rtol=0.0, falls_back=False):
@@ -19,11 +41,3 @@ def check_composition(case, rtol=0.0, falls_back=False):
     ):
         check(case, rtol)
     assert case.endswith("# raises") or (work.fallbacks > 0) == falls_back
-
-
-def check_on_device(device, case, rtol=0.0):
-    """The case needs no fallback, and on a GPU it launches kernels."""
-    with counting() as work:
-        check(case, rtol)
-    assert work.fallbacks == 0
-    assert work.kernels_launched > 0 or not device.settings.as_gpu

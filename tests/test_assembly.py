@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from composed import check_kernels, check_without_fallback, in_one_mode
+from compositions import check_kernels, check_without_fallback, in_one_mode
 from helpers import assert_same, counting, only_kernels, sample
 from parity import cases, check
 

@@ -1,6 +1,6 @@
 """Differences, integrals, interpolation and sliding products."""
 
-from composed import check_kernels, check_without_fallback, in_one_mode
+from compositions import check_kernels, check_without_fallback, in_one_mode
 from parity import cases, check
 
 

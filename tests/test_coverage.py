@@ -1,6 +1,6 @@
 """Functions that docs/coverage.md puts on the device, and that no other test proves are there."""
 
-from composed import check_kernels, check_without_fallback, in_one_mode
+from compositions import check_kernels, check_without_fallback, in_one_mode
 from parity import cases
 
 

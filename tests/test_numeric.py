@@ -1,7 +1,7 @@
 """Comparing with a tolerance, choosing, testing values, and window functions."""
 
 import numpy as np
-from composed import check_kernels, check_without_fallback, in_one_mode
+from compositions import check_kernels, check_without_fallback, in_one_mode
 from parity import cases, check
 
 

@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 
 from clarray._codegen.procedures import compact, count, scan, scatter, sort
-from clarray._core import calls, elementwise, host, host_sorts, primitives
+from clarray._core import calls, elementwise, host_sorts, primitives
+from clarray._core.calls import in_c_order, on_device
 from clarray._core.handle import Handle
 from clarray._dtypes import INT64, DType
 from clarray._engine.step import Callee, HostFunction
@@ -56,7 +57,7 @@ def write_scattered(
     `claimed` the last of repeats wins; with `claimed` 0, repeats must have equal values.
     """
     cells, values = in_c_order(_apart(cells, target)), _apart(values, target)
-    values = calls.on_device(values) if values.host is None else in_c_order(values)
+    values = on_device(values)
     procedure = scatter.scatter(
         places._replace(offset=places.offset - target.offset),
         unit,
@@ -116,16 +117,6 @@ def transposed_back(result: Handle, order: Shape) -> Handle:
         layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
         result.rebind(result.storage, {result: layout})
     return result
-
-
-def in_c_order(handle: Handle) -> Handle:
-    """As `calls.in_c_order`, but a small tensor goes up with the next flush, and nothing waits."""
-    host.join_trace(handle)
-    if handle.host is None:
-        return calls.in_c_order(handle)
-    copy = Handle(handle.device, np.array(handle.host, order="C"))
-    copy.move_to_device()
-    return copy
 
 
 def _call(callee: Callee, operands: list[Handle | None], dtype: DType, shape: Shape) -> Handle:

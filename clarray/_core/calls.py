@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from clarray import _ops as ops
-from clarray._core import elementwise
+from clarray._core import elementwise, host
 from clarray._core.handle import Handle
 from clarray._engine.step import Callee, Step
 from clarray._engine.tape import tape_of
@@ -31,6 +33,7 @@ def update(callee: Callee, inputs: Sequence[Handle], target: Handle) -> None:
 
 def on_device(handle: Handle) -> Handle:
     """The same values in a storage, a whole number of items apart."""
+    host.join_trace(handle)
     steps = (handle.offset, *handle.strides)
     is_usable = handle.host is None and all(step % handle.dtype.itemsize == 0 for step in steps)
     return handle if is_usable else _dense_copy(handle)
@@ -38,11 +41,16 @@ def on_device(handle: Handle) -> Handle:
 
 def in_c_order(handle: Handle) -> Handle:
     """The same values in a storage, in C order, from a multiple of 16 bytes."""
+    host.join_trace(handle)
     is_usable = handle.host is None and handle.offset % 16 == 0 and handle.layout.is_contiguous("C")
     return handle if is_usable else _dense_copy(handle)
 
 
 def _dense_copy(handle: Handle) -> Handle:
+    if handle.host is not None:  # It goes up with the next flush, so nothing waits for it.
+        copy = Handle(handle.device, np.array(handle.host, order="C"))
+        copy.move_to_device()
+        return copy
     layout = dense(handle.dtype, handle.shape)
     return elementwise.assign(Handle.unwritten(handle.device, layout), handle)
 

@@ -12,10 +12,15 @@ from clarray._core.array import ClArray
 from clarray._core.nested import leaves
 from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_work
 from clarray._layout import checked_shape
-from clarray._routines.composing import along, as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.creation import arange, array, ones, zeros
 from clarray._routines.manipulation import broadcast_to, concatenate, expand_dims, flip, moveaxis
-from clarray._routines.operands import prefer_numpy_on_cpu
+from clarray._routines.operands import (
+    along,
+    as_array,
+    as_arrays,
+    leave_to_numpy_if_small,
+    prefer_numpy_on_cpu,
+)
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._runtime.device import Device
 

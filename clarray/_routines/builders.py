@@ -8,9 +8,9 @@ import numpy as np
 from clarray._core import fallback
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._routines.composing import leave_to_numpy_if_small
 from clarray._routines.creation import arange
 from clarray._routines.grids import crossed, filled_grid
+from clarray._routines.operands import leave_to_numpy_if_small
 
 __all__ = ["c_", "mgrid", "ogrid", "r_", "vectorize"]
 

@@ -13,10 +13,15 @@ from clarray._dtypes import FLOAT64, computed_as
 from clarray._routines import ufuncs
 from clarray._routines.arithmetic import where
 from clarray._routines.assembly import atleast_1d, stack
-from clarray._routines.composing import along, as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.creation import empty_like, ones_like, zeros_like
 from clarray._routines.manipulation import broadcast_to, concatenate, moveaxis
-from clarray._routines.operands import prefer_numpy_on_cpu
+from clarray._routines.operands import (
+    along,
+    as_array,
+    as_arrays,
+    leave_to_numpy_if_small,
+    prefer_numpy_on_cpu,
+)
 from clarray._routines.padding import pad
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._routines.strides import sliding_window_view

@@ -13,9 +13,8 @@ from clarray._core import host
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._dtypes import DType, checked, computed_as
-from clarray._routines.composing import leave_to_numpy_if_small
 from clarray._routines.matmul import matmul
-from clarray._routines.operands import delivered, miniature, on_one_device
+from clarray._routines.operands import delivered, leave_to_numpy_if_small, miniature, on_one_device
 from clarray._routines.registry import implements
 
 __all__ = ["dot", "einsum", "inner", "kron", "outer", "tensordot", "vdot"]

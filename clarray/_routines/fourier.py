@@ -19,9 +19,8 @@ from clarray._core.handle import Handle
 from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_work
 from clarray._dtypes import FLOAT64, real_part
 from clarray._layout import dense, order_like
-from clarray._routines.composing import along, as_array
 from clarray._routines.creation import arange
-from clarray._routines.operands import delivered, on_host, prefer_numpy_on_cpu
+from clarray._routines.operands import along, as_array, delivered, on_host, prefer_numpy_on_cpu
 from clarray._runtime import vkfft
 from clarray._runtime.device import Device
 

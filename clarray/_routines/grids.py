@@ -12,9 +12,9 @@ from clarray._core.shell import NoKernel, device_among
 from clarray._layout import checked_shape
 from clarray._routines import ufuncs
 from clarray._routines.arithmetic import clip
-from clarray._routines.composing import as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.creation import arange, empty, linspace
 from clarray._routines.manipulation import broadcast_arrays
+from clarray._routines.operands import as_array, as_arrays, leave_to_numpy_if_small
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [

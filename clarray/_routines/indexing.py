@@ -15,7 +15,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._codegen.procedures.scatter import MAX_CLAIMS
-from clarray._core import algorithms, elementwise, host, primitives, views
+from clarray._core import algorithms, calls, elementwise, host, primitives, views
 from clarray._core.array import ClArray
 from clarray._core.indexing import as_assigned
 from clarray._core.numbers import TracedNumber, converted
@@ -23,10 +23,14 @@ from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import INT64, DType, NDArray, real_part
 from clarray._engine.tape import tape_of
 from clarray._layout import Layout, Shape, broadcast_shapes
-from clarray._routines.composing import as_array
 from clarray._routines.creation import asarray, full, ones
-from clarray._routines.operands import is_in_numpys_reach, lacks_precision, prefer_numpy_on_cpu
-from clarray._routines.own_kernels import kernel_operands
+from clarray._routines.operands import (
+    as_array,
+    is_in_numpys_reach,
+    kernel_operands,
+    lacks_precision,
+    prefer_numpy_on_cpu,
+)
 from clarray._routines.registry import implements
 
 # Repeated indices are resolved in a table with an entry for each cell, unless there are this many
@@ -82,7 +86,7 @@ class Selection:
 
     def read(self) -> ClArray:
         if self.array.handle.host is not None:
-            self.array = ClArray._wrap(algorithms.in_c_order(self.array.handle))
+            self.array = ClArray._wrap(calls.in_c_order(self.array.handle))
         layout = self.layout
         after = len(layout.shape) - self.position - len(self.index_shape)
         distances = self.distances()[(..., *(None,) * after)]
@@ -291,7 +295,7 @@ def _copy_on_device(array: Any, *operands: Any) -> Iterator[ClArray]:
     is_plain = array.size and array.handle.layout.is_injective
     if not is_plain or is_small_work([array, *on_device]) or is_in_numpys_reach(array, *on_device):
         raise FasterInNumPy
-    copy = ClArray._wrap(algorithms.in_c_order(array.handle))
+    copy = ClArray._wrap(calls.in_c_order(array.handle))
     yield copy
     array[...] = copy
 

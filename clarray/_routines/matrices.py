@@ -11,10 +11,9 @@ from clarray._core.shell import NoKernel
 from clarray._routines import statistics
 from clarray._routines.arithmetic import where
 from clarray._routines.assembly import resize
-from clarray._routines.composing import as_array, leave_to_numpy_if_small
 from clarray._routines.creation import arange, asarray, empty, zeros
 from clarray._routines.manipulation import broadcast_to
-from clarray._routines.operands import prefer_numpy_on_cpu
+from clarray._routines.operands import as_array, leave_to_numpy_if_small, prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._routines.strides import as_strided
 from clarray._runtime.device import Device

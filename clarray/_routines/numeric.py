@@ -11,8 +11,8 @@ from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._routines import statistics, ufuncs
 from clarray._routines.arithmetic import clip, where
-from clarray._routines.composing import as_array, as_arrays, as_operands, leave_to_numpy_if_small
 from clarray._routines.creation import arange
+from clarray._routines.operands import as_array, as_arrays, as_operands, leave_to_numpy_if_small
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [

@@ -1,17 +1,46 @@
-"""What composed routines do with their arguments before the work, and with `out` after it."""
+"""How a routine takes its arguments, or else leaves the call to NumPy, and how it fills `out`."""
 
 from typing import Any
 
 import numpy as np
 
-from clarray._core import ufunc_calls
+from clarray._core import elementwise, host, ufunc_calls
 from clarray._core.array import ClArray
+from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.nested import map_leaves
-from clarray._core.shell import FasterInNumPy, device_among, output_of
-from clarray._dtypes import FLOAT64, NDArray, real_part
+from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_work, output_of
+from clarray._dtypes import FLOAT64, NDArray, is_supported, real_part
 from clarray._engine.tape import tape_of
-from clarray._routines.composing import as_array
-from clarray._runtime.device import default_device
+from clarray._routines.creation import asarray
+from clarray._runtime.device import Device, default_device
+
+_PLAIN_TYPES = (np.ndarray, list, tuple, range, bool, *WEAK_TYPES)
+
+# Taking arguments
+
+
+def as_array(value: Any, device: Device | None = None) -> ClArray:
+    """A ClArray for plain numbers. Masked arrays, strings and the like are left to NumPy."""
+    if isinstance(value, ClArray):
+        return asarray(value)
+    if type(value) not in _PLAIN_TYPES and not isinstance(value, np.generic):
+        raise NoKernel
+    data = np.asarray(value)
+    if not is_supported(data.dtype):
+        raise NoKernel
+    return asarray(data, device=device)
+
+
+def as_arrays(*values: Any) -> list[Any]:
+    """As `as_array`, with host data going to the device that the others are on."""
+    device = device_among(values)
+    return [as_array(x, device) for x in values]
+
+
+def as_operands(*values: Any) -> list[Any]:
+    """As `as_arrays`, but Python's numbers stay, to take the dtype of the arrays that they meet."""
+    device = device_among(values)
+    return [x if type(x) in WEAK_TYPES else as_array(x, device) for x in values]
 
 
 def on_one_device(*values: Any) -> list[Any]:
@@ -21,6 +50,35 @@ def on_one_device(*values: Any) -> list[Any]:
     if any(x is not None and x.size == 0 for x in arrays):
         raise FasterInNumPy
     return arrays
+
+
+def kernel_operands(*values: Any) -> list[Any]:
+    """As `on_one_device`, for a routine that ends in one of the kernels in `algorithms`."""
+    if is_small_work(values):
+        raise FasterInNumPy
+    arrays = on_one_device(*values)
+    elementwise.device_of([x.handle for x in arrays])
+    if any(map(lacks_precision, arrays)):
+        raise FasterInNumPy
+    return arrays
+
+
+def on_host(parameters: Any) -> Any:
+    """Small arguments that steer a routine, with any ClArrays among them fetched."""
+    return map_leaves(lambda x: x._as_numpy() if isinstance(x, ClArray) else x, parameters)
+
+
+def miniature(array: Any) -> NDArray:
+    """One element with this rank and dtype, on which NumPy can check a call and type its result."""
+    return np.ones((1,) * array.ndim, array.dtype)
+
+
+def along(axis: int, start: Any = None, stop: Any = None, step: Any = None) -> tuple[slice, ...]:
+    """The index that slices one axis, which is counted from the front."""
+    return (*[slice(None)] * axis, slice(start, stop, step))
+
+
+# Choosing NumPy
 
 
 def is_in_numpys_reach(*values: Any) -> bool:
@@ -41,19 +99,19 @@ def prefer_numpy_on_cpu(*values: Any) -> None:
         raise FasterInNumPy
 
 
+def leave_to_numpy_if_small(size: Any, *values: Any) -> None:
+    """For work whose size is not that of its inputs, so that `in_numpy_if_small` would misjudge."""
+    handles = [x.handle for x in values if isinstance(x, ClArray)]
+    if host.prefers_host(device_among(values) or default_device(), size, handles, None):
+        raise FasterInNumPy
+
+
 def lacks_precision(array: ClArray) -> bool:
     """Whether it needs float64 on a device that has none."""
     return real_part(array.dtype) == FLOAT64 and not array.device.target.has_float64
 
 
-def miniature(array: Any) -> NDArray:
-    """One element with this rank and dtype, on which NumPy can check a call and type its result."""
-    return np.ones((1,) * array.ndim, array.dtype)
-
-
-def on_host(parameters: Any) -> Any:
-    """Small arguments that steer a routine, with any ClArrays among them fetched."""
-    return map_leaves(lambda x: x._as_numpy() if isinstance(x, ClArray) else x, parameters)
+# Giving results
 
 
 def delivered(result: Any, out: Any) -> Any:

@@ -8,9 +8,9 @@ import numpy as np
 from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._routines.assembly import tile
-from clarray._routines.composing import along, as_array, leave_to_numpy_if_small
 from clarray._routines.creation import empty
 from clarray._routines.manipulation import concatenate, flip
+from clarray._routines.operands import along, as_array, leave_to_numpy_if_small
 from clarray._routines.registry import implements
 
 __all__ = ["pad"]

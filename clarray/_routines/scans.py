@@ -12,11 +12,9 @@ from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._core.ufunc_calls import axes_of
 from clarray._dtypes import BOOL, FLOAT16, FLOAT64, computed_as, real_part
 from clarray._layout import Shape, common_order
-from clarray._routines.composing import along
 from clarray._routines.creation import full, zeros
 from clarray._routines.indexing import picked
-from clarray._routines.operands import delivered, prefer_numpy_on_cpu
-from clarray._routines.own_kernels import kernel_operands
+from clarray._routines.operands import along, delivered, kernel_operands, prefer_numpy_on_cpu
 from clarray._routines.registry import implements
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]

@@ -11,11 +11,9 @@ from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._dtypes import BOOL, FLOAT64, INT64, computed_as
-from clarray._routines.composing import as_arrays
 from clarray._routines.creation import arange
 from clarray._routines.indexing import picked, taken
-from clarray._routines.operands import on_one_device
-from clarray._routines.own_kernels import kernel_operands
+from clarray._routines.operands import as_arrays, kernel_operands, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [

@@ -9,10 +9,13 @@ from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._dtypes import INT64
-from clarray._routines.composing import as_array
 from clarray._routines.creation import asarray
-from clarray._routines.operands import is_in_numpys_reach, lacks_precision
-from clarray._routines.own_kernels import kernel_operands
+from clarray._routines.operands import (
+    as_array,
+    is_in_numpys_reach,
+    kernel_operands,
+    lacks_precision,
+)
 from clarray._routines.registry import implements
 
 __all__ = ["argsort", "searchsorted", "sort"]

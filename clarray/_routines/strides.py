@@ -7,7 +7,7 @@ from numpy.lib import stride_tricks
 
 from clarray._core.array import ClArray
 from clarray._layout import checked_shape, dense
-from clarray._routines.composing import as_array
+from clarray._routines.operands import as_array
 from clarray._routines.registry import implements
 
 
