@@ -135,6 +135,7 @@ def test_what_could_not_be_done_again_is_refused(device, side):
             clarray.compile(function, x)
     with pytest.raises(TypeError, match="type set"):
         clarray.compile(lambda x, options: x, x, set())
+    x = clarray.asarray(a)
     op = clarray.compile(lambda: np.fill_diagonal(x, 3))
     assert_same(x, a)
     op()

@@ -34,7 +34,10 @@ TIGHT_LIMITS = {
     "clarray._codegen.gpu_tiling._CACHED_ELEMENTS": 0,
     "clarray._codegen.gpu._INT_LIMIT": 0,
     "clarray._codegen.packing._SHORTEST_PEELED": 2,
-    "clarray._codegen.index._EDGE_SHARE": 3,
+    "clarray._codegen.index.EDGE_SHARE": 3,
+    "clarray._engine.pasting.EDGE_SHARE": 2,
+    "clarray._engine.pasting._SHORTEST_ROW": 2,
+    "clarray._engine.pasting._LEAST_SHARE": 0.51,
     "clarray._engine.fusion._MAX_SIZE": 24,
     "clarray._engine.fusion._MAX_BUFFERS": 7,
 }

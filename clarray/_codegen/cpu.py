@@ -208,6 +208,7 @@ class CpuWriter(Writer):
         self.line(f"{name} = vload{self.width}(0, {lanes});")
 
     def iota(self, index: Index) -> Names:
+        index = self._interior.straightened(index) if self._interior else index
         name = self.splat(INT64, self.address(-1, index))
         if wraps_along(index, self.lane):
             self._fill_by_lane(name, INT64, "{}", -1, index)

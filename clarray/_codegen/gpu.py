@@ -245,6 +245,7 @@ class GpuWriter(Writer):
         return self.let(dtype, component(self._vectors[source], item % width))
 
     def iota(self, index: Index) -> Names:
+        index = self._packing.interior.straightened(index) if self._packing else index
         return [self.let(INT64, self.address(-1, index, moved)) for moved in self._moves(index)]
 
     def store(self, records: list[Record]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 # The edges of a loop run slowly, so each may be no more than one part in this many.
-_EDGE_SHARE = 16
+EDGE_SHARE = 16
 
 
 class Var(NamedTuple):
@@ -17,10 +17,17 @@ class Var(NamedTuple):
 
 
 class Wrap(NamedTuple):
-    """`inner` modulo `extent`, where `inner` is below twice that: a coordinate of a roll."""
+    """`inner` modulo `extent`, where `inner` is below twice that: a coordinate of a roll.
+
+    If it `clamps`, it is instead the nearest to `inner` of the numbers below `extent`.
+    """
 
     inner: Index
     extent: int
+    clamps: bool = False
+
+    def around(self, inner: Index) -> Index:
+        return (clamped if self.clamps else wrapped)(inner, self.extent)
 
 
 Atom: TypeAlias = Var | Wrap
@@ -67,7 +74,7 @@ class Index(NamedTuple):
     def substituted(self, values: Mapping[Var, Index]) -> Index:
         def replace(atom: Atom) -> Index:
             if isinstance(atom, Wrap):
-                return wrapped(atom.inner.substituted(values), atom.extent)
+                return atom.around(atom.inner.substituted(values))
             return values[atom] if atom in values else of(atom)
 
         return linear(self.constant, ((replace(atom), factor) for atom, factor in self.terms))
@@ -103,6 +110,14 @@ def wrapped(index: Index, extent: int) -> Index:
     return of(Wrap(index, extent)) if index.terms else Index(index.constant % extent)
 
 
+def clamped(index: Index, extent: int) -> Index:
+    least, greatest = index.bounds
+    if least >= 0 and greatest < extent:
+        return index
+    least, greatest = (min(max(bound, 0), extent - 1) for bound in (least, greatest))
+    return Index(least) if least == greatest else of(Wrap(index, extent, True))
+
+
 def wraps_along(at: Index, var: Var) -> int:
     """How many wraps in this index move with `var`."""
     atoms = [atom for part in at.parts() for atom, _ in part.terms]
@@ -119,11 +134,16 @@ class Interior(NamedTuple):
     @classmethod
     def of_wraps(cls, var: Var, indices: Iterable[Index]) -> Interior:
         """Wraps that are far from either end are left inside it."""
-        points = {_wrap_point(atom, var) for index in indices for atom, _ in index.terms}
-        margin = var.extent // _EDGE_SHARE
-        low = [point for point in points if point and point <= margin]
-        high = [point for point in points if point and point >= var.extent - margin]
-        return cls(var, max([0, *low]), min([var.extent, *high]))
+        found, margin = cls(var, 0, var.extent), var.extent // EDGE_SHARE
+        # Innermost first, since a wrap of a wrap is plain only where the inner one is.
+        parts = [part for index in indices for part in reversed(list(index.parts()))]
+        for atom in dict.fromkeys(atom for part in parts for atom, _ in part.terms):
+            for point in found._turning_points(atom):
+                if point <= margin:
+                    found = found._replace(start=max(found.start, point))
+                elif point >= var.extent - margin:
+                    found = found._replace(stop=min(found.stop, point))
+        return found
 
     @property
     def edges(self) -> int:
@@ -131,23 +151,27 @@ class Interior(NamedTuple):
 
     def straightened(self, at: Index) -> Index:
         """The same index within this range, without the wraps that lie outside it."""
-
-        def straight(atom: Atom) -> Index:
-            point = _wrap_point(atom, self.var)
-            if isinstance(atom, Var) or point is None or self.start < point < self.stop:
-                return of(atom)
-            return linear(-atom.extent * (point <= self.start), [(atom.inner, 1)])
-
         if all(isinstance(atom, Var) for atom, _ in at.terms):
             return at
-        return linear(at.constant, ((straight(atom), factor) for atom, factor in at.terms))
+        return linear(at.constant, ((self._straight(atom), factor) for atom, factor in at.terms))
 
+    def _straight(self, atom: Atom) -> Index:
+        points = self._turning_points(atom)
+        if isinstance(atom, Var) or not points or any(self.start < p < self.stop for p in points):
+            return of(atom)
+        inner, passed = self.straightened(atom.inner), sum(p <= self.start for p in points)
+        if atom.clamps:
+            return (Index(0), inner, Index(atom.extent - 1))[passed]
+        return linear(-atom.extent * passed, [(inner, 1)])
 
-def _wrap_point(atom: Atom, var: Var) -> int | None:
-    """If it is a roll along `var` alone, the first value of that which has wrapped."""
-    if isinstance(atom, Wrap) and atom.inner.terms == ((var, 1),):
-        return atom.extent - atom.inner.constant
-    return None
+    def _turning_points(self, atom: Atom) -> tuple[int, ...]:
+        """If it moves with the variable alone, the first values of that after each of its turns."""
+        if isinstance(atom, Var):
+            return ()
+        first, terms = self.straightened(atom.inner)
+        if terms != ((self.var, 1),):
+            return ()
+        return (-first, atom.extent - first) if atom.clamps else (atom.extent - first,)
 
 
 def _term_order(term: tuple[Atom, int]) -> tuple[int, str]:

@@ -76,10 +76,21 @@ class Builder:
         self._known: dict[Value, int] = {}
 
     def add(self, value: Value) -> int:
+        if value.op is ops.WHERE and (known := self._known_truth(value.args[0])) is not None:
+            return value.args[1 if known else 2]
         if value not in self._known:
             self._known[value] = len(self.values)
             self.values.append(value)
         return self._known[value]
+
+    def _known_truth(self, condition: int) -> bool | None:
+        """Once an axis is unrolled, a comparison of its coordinates has a fixed answer."""
+        value = self.values[condition]
+        if value.op is not ops.EQUAL:
+            return None
+        left, right = (self.values[arg] for arg in value.args)
+        is_fixed = left.kind is right.kind is Kind.IOTA and not (left.at.terms or right.at.terms)
+        return left.at == right.at if is_fixed else None
 
     def apply(self, op: Op, dtype: DType, *args: int) -> int:
         return self.add(Value(Kind.APPLY, dtype, args, op))

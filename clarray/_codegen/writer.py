@@ -247,6 +247,7 @@ class Writer(ABC):
         lines = [
             *preamble(self.target),
             "#define WRAP(i, n) ((i) >= (n) ? (i) - (n) : (i))",
+            "#define CLAMP(i, n) ((i) < 0 ? 0 : (i) >= (n) ? (n) - 1 : (i))",
             *self.dialect.definitions.values(),
             struct,
             f"__attribute__((reqd_work_group_size({group}, 1, 1))) {self.target.attributes}",
@@ -366,7 +367,8 @@ class Writer(ABC):
         for atom, factor in at.terms:
             if isinstance(atom, Wrap):
                 extent = self.arguments.size("period", atom.extent, atom)
-                text = f"WRAP({self.address(-1, atom.inner, moved)}, {extent})"
+                turn = "CLAMP" if atom.clamps else "WRAP"
+                text = f"{turn}({self.address(-1, atom.inner, moved)}, {extent})"
             else:
                 text = moved[atom] if moved and atom in moved else self.var(atom)
             if (atom == self.tiling.lane and abs(factor) <= MAX_LITERAL_STRIDE) or factor == 1:

@@ -42,7 +42,7 @@ class Direct:
         outside = (*(each.slot for each in trace.parameters), *trace.fixed, *hoisted)
         # What the caller owns keeps its memory, so that no call has to allocate for it.
         written = tuple(each.slot for each in variables if each.is_written)
-        slots = Slots(tuple(trace.sizes), (*outside, *kept), written)
+        slots = Slots(tuple(trace.sizes), outside, (*outside, *kept), written)
         self._plan = plan(tuple(entry[:4] for entry in body), slots, self.target)
         final = {slot: slot for slot in kept} | dict(self._plan.results)
         self._new = [(slot, final[slot], trace.sizes[slot]) for slot in kept]

@@ -18,7 +18,8 @@ from clarray._codegen.generate import schedule_for
 from clarray._codegen.index import Index
 from clarray._dtypes import DType, real_part
 from clarray._engine.graph import Contents, Graph, Node
-from clarray._engine.group import SHORT_AXIS, Group, frame_of, loop_extents, offset_in, reduced_axes
+from clarray._engine.group import Group, frame_of, loop_extents, offset_in, reduced_axes
+from clarray._engine.step import SHORT_AXIS
 from clarray._layout import Shape, may_overlap
 from clarray._target import Target
 
@@ -292,7 +293,9 @@ def _estimate(graph: Graph) -> dict[Contents, Estimate]:
     patterns: defaultdict[Contents, set[object]] = defaultdict(set)
     for node in graph.nodes:
         for source, layout in node.array_inputs():
-            patterns[source].add((layout.broadcast_to(layout.shape), node.step.cycles))
+            patterns[source].add(
+                (layout.broadcast_to(layout.shape), node.step.cycles, node.step.window)
+            )
     estimates: dict[Contents, Estimate] = {}
     for node in graph.nodes:
         step = node.step

@@ -12,7 +12,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from clarray import _ops as ops
-from clarray._codegen.index import Index, linear, wrapped
+from clarray._codegen.index import Index, clamped, linear, wrapped
+from clarray._engine.pasting import pasted
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._layout import Layout, dense, gaps, may_overlap
 
@@ -21,6 +22,8 @@ class Slots(NamedTuple):
     """What the planner knows of a tape's storages."""
 
     sizes: tuple[int, ...]
+    filled: tuple[int, ...]
+    """Those that have contents to begin with."""
     alive: tuple[int, ...]
     """Those whose contents are wanted afterwards."""
     exposed: tuple[int, ...] = ()
@@ -44,6 +47,7 @@ class Axis(NamedTuple):
     stride: int
     input_strides: tuple[int, ...]
     cycle: tuple[int, int] | None
+    window: tuple[int, int] | None
 
 
 @dataclass(eq=False)
@@ -88,18 +92,22 @@ class Node(Contents):
             cycle = (
                 step.cycles[number] if step.cycles and step.cycles[number] != (0, extent) else None
             )
+            box = step.window and (step.window.origin[number], step.window.shape[number])
+            axis = Axis(
+                extent, abs(stride), tuple(strides), cycle, None if box == (0, extent) else box
+            )
             run = tuple(own * extent for own in strides)
-            if axes and not cycle and not axes[-1].cycle and axes[-1].input_strides == run:
-                extent *= axes.pop().extent
-            axes.append(Axis(extent, abs(stride), tuple(strides), cycle))
+            if axes and axes[-1][2:] == (run, None, None) and axis[3:] == (None, None):
+                axis = axis._replace(extent=extent * axes.pop().extent)
+            axes.append(axis)
         return axes, starts
 
     def input_offsets(self, offset: Index) -> list[Index] | None:
         """Where a whole node's inputs lie for its elements at `offset`; None if not linearly."""
         axes, starts = self._axes
         terms, rest = list(offset.terms), offset.constant
-        coordinates = []
-        for extent, stride, _, cycle in axes:
+        coordinates, nearest = [], []
+        for extent, stride, _, cycle, box in axes:
             own = tuple((atom, step // stride) for atom, step in terms if step % stride == 0)
             terms = [term for term in terms if term[1] % stride]
             first, rest = divmod(rest, stride)
@@ -110,10 +118,18 @@ class Node(Contents):
             coordinates.append(
                 wrapped(Index(first + cycle[0], own), cycle[1]) if cycle else coordinate
             )
+            nearest.append(clamped(Index(first - box[0], own), box[1]) if box else coordinate)
         if terms or rest:
             return None
+        window = self.step.window
         return [
-            linear(start, zip(coordinates, (axis.input_strides[n] for axis in axes)))
+            linear(
+                start,
+                zip(
+                    nearest if window and window.is_inside[n] else coordinates,
+                    (axis.input_strides[n] for axis in axes),
+                ),
+            )
             for n, start in enumerate(starts)
         ]
 
@@ -149,8 +165,9 @@ class Graph:
             if step.is_update:
                 node = self._write(step, inputs, self.latest[slot].buffer, self.latest[slot])
             elif not fills[number]:
-                prior = self.latest[slot]
-                node = self._update(step, inputs, prior.buffer, prior, may_move=not is_exposed)
+                prior, is_blank = self.latest[slot], slot not in slots.filled
+                whole = None if is_exposed else self._paste(step, inputs, prior, is_blank)
+                node = whole or self._update(step, inputs, prior.buffer, prior, not is_exposed)
             elif is_exposed and last_fill[slot] == number:
                 node = self._update(step, inputs, self.buffers[slot], None, may_move=False)
             else:
@@ -186,6 +203,39 @@ class Graph:
         # Reads far back are surely behind a kernel boundary, and keeping them is quadratic.
         return frozenset(sorted(found, key=lambda read: -read[0].time)[:_REMEMBERED_READS])
 
+    def _is_stencil(
+        self, step: Step, inputs: list[Contents | Scalar | None], buffer: Buffer
+    ) -> bool:
+        """Whether, done in place, it would overwrite what it still has to read."""
+        out = step.out
+        direct = [pair for pair in zip(inputs, step.inputs) if isinstance(pair[0], Contents)]
+        return any(
+            isinstance(source, Contents)
+            and source.buffer is buffer
+            and layout != out.broadcast_to(out.shape)
+            and may_overlap(layout, out)
+            for source, layout in (*direct, *self._all_reads(step, inputs))
+        )
+
+    def _paste(
+        self, step: Step, inputs: list[Contents | Scalar | None], prior: Contents, is_blank: bool
+    ) -> Node | None:
+        """A partial write as a whole one, unless it is as well done in place."""
+        has_prior = not is_blank or isinstance(prior, Node)
+        may_be_fused = not has_prior or (
+            isinstance(prior, Node) and prior.is_whole and not prior.stays_apart
+        )
+        if not (may_be_fused or self._is_stencil(step, inputs, prior.buffer)):
+            return None
+        overwritten = step.out.broadcast_to(step.out.shape)
+        own = [x is prior and layout == overwritten for x, layout in zip(inputs, step.inputs)]
+        whole = pasted(step, prior.buffer.nbytes, own, has_prior)
+        if whole is None:
+            return None
+        return self._define(
+            whole, [*inputs, prior, *[None] * len(whole.inputs)][: len(whole.inputs)]
+        )
+
     def _update(
         self,
         step: Step,
@@ -194,16 +244,9 @@ class Graph:
         prior: Contents | None,
         may_move: bool,
     ) -> Node:
-        """A write in place. One that would overwrite what it still has to read takes a detour."""
+        """A write in place. A stencil takes a detour."""
         out = step.out
-        direct = [pair for pair in zip(inputs, step.inputs) if isinstance(pair[0], Contents)]
-        is_stencil = any(
-            isinstance(source, Contents)
-            and source.buffer is buffer
-            and layout != out.broadcast_to(out.shape)
-            and may_overlap(layout, out)
-            for source, layout in (*direct, *self._all_reads(step, inputs))
-        )
+        is_stencil = self._is_stencil(step, inputs, buffer)
         if is_stencil and may_move and 2 * out.nbytes > buffer.nbytes:
             # Writing a new buffer and copying the rim moves less than going through a temporary.
             old, prior, buffer = prior, None, self._new_buffer(buffer.nbytes)

@@ -10,11 +10,10 @@ from typing import NamedTuple, TypeAlias
 
 from clarray._codegen.index import Index, Var, Wrap, linear, of, strided
 from clarray._engine.graph import Contents, Node
-from clarray._engine.step import Step
+from clarray._engine.step import SHORT_AXIS, Step
 from clarray._layout import Layout, Shape
 
-# Axes up to this long are unrolled, as long as that makes no more than MAX_UNROLL copies.
-SHORT_AXIS = 8
+# Short axes are unrolled as long as that makes no more than this many copies.
 MAX_UNROLL = 16
 
 Frame: TypeAlias = tuple[Shape, Shape]

@@ -65,7 +65,20 @@ class _Lowering(Builder):
         value = self.map(step, rows[0]) if step.reduced is None else self.reduce(step, rows)
         if step.result_dtype == FLOAT16:
             value = self.round_to_half(value)
-        self.computed[node, task.offset] = self.cast(value, step.result_dtype, step.out.dtype)
+        value = self.cast(value, step.result_dtype, step.out.dtype)
+        if step.window is not None:
+            value = self.paste(node, value, task.operands[0])
+        self.computed[node, task.offset] = value
+
+    def paste(self, node: Node, value: int, offsets: list[Index]) -> int:
+        """The value inside the step's window, and outside it what was there, if anything was."""
+        step = node.step
+        extra = list(zip(node.inputs, step.inputs, offsets))[len(step.operand_dtypes) :]
+        read = [self.read(source, layout.dtype, at) for source, layout, at in extra]
+        for nearest, own in zip(read[1::2], read[2::2]):
+            is_inside = self.apply(ops.EQUAL, BOOL, nearest, own)
+            value = self.apply(ops.WHERE, computed_as(step.out.dtype), is_inside, value, read[0])
+        return value
 
     def gather(self, node: Node, offsets: list[Index]) -> int:
         distance, least, greatest = (

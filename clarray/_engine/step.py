@@ -18,6 +18,8 @@ SCALAR = -1
 """In place of a storage's slot: the operand is the tape's next scalar."""
 IOTA = -2
 """In place of a storage's slot: each element of the operand is its own address."""
+SHORT_AXIS = 8
+"""Axes up to this long are unrolled."""
 
 
 class HostFunction(NamedTuple):
@@ -26,6 +28,15 @@ class HostFunction(NamedTuple):
     name: str
     run: Callable[..., object]
     """Takes an ndarray over each input, and last one over the output."""
+
+
+class Window(NamedTuple):
+    """The box in a step's domain outside which it keeps what was there."""
+
+    origin: Shape
+    shape: Shape
+    is_inside: tuple[bool, ...]
+    """For each input, whether it spans only the box, so that it is read at the nearest point."""
 
 
 Callee: TypeAlias = Procedure | HostFunction
@@ -56,6 +67,7 @@ class Step:
     """What does a step that can't be fused. Its inputs are not broadcast."""
     is_update: bool = False
     """Whether the callee needs what the output held before."""
+    window: Window | None = None
     size: int = field(init=False)
 
     def __post_init__(self) -> None:

@@ -115,7 +115,7 @@ class Tape:
                 self._flush_if_due(written, is_shared)
 
     def enter(self, storage: Storage) -> int:
-        if storage.block is not None or storage.staged is not None:
+        if storage.block is not None or storage.staged is not None or storage.failure:
             storage.recall()
             self._bytes_since_check += storage.nbytes
             self._filled.append(storage)
@@ -220,7 +220,12 @@ class Tape:
                 wanted = [n for n in wanted if storages[n] not in oversized]
             try:
                 pinned = [storage.slot for storage in self._filled if storage.pin()]
-                slots = Slots(sizes, tuple(wanted), (*exposed, *pinned))
+                slots = Slots(
+                    sizes,
+                    tuple([each.slot for each in self._filled]),
+                    tuple(wanted),
+                    (*exposed, *pinned),
+                )
                 plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
                 build(plan, queue)
             except Exception as error:  # It would fail again, and block all later work.
