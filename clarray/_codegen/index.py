@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 # The edges of a loop run slowly, so each may be no more than one part in this many.
@@ -44,9 +45,7 @@ class Index(NamedTuple):
 
     @property
     def variables(self) -> frozenset[Var]:
-        return frozenset(
-            atom for part in self.parts() for atom, _ in part.terms if isinstance(atom, Var)
-        )
+        return _variables_in(self.terms)
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -85,6 +84,12 @@ class Index(NamedTuple):
         return Index(self.constant // unit + extra, terms)
 
 
+@lru_cache(maxsize=4096)
+def _variables_in(terms: tuple[tuple[Atom, int], ...]) -> frozenset[Var]:
+    parts = Index(0, terms).parts()
+    return frozenset(atom for part in parts for atom, _ in part.terms if isinstance(atom, Var))
+
+
 def of(atom: Atom) -> Index:
     return Index(0, ((atom, 1),))
 
@@ -118,6 +123,7 @@ def clamped(index: Index, extent: int) -> Index:
     return Index(least) if least == greatest else of(Wrap(index, extent, True))
 
 
+@lru_cache(maxsize=4096)
 def wraps_along(at: Index, var: Var) -> int:
     """How many wraps in this index move with `var`."""
     atoms = [atom for part in at.parts() for atom, _ in part.terms]
@@ -151,9 +157,12 @@ class Interior(NamedTuple):
 
     def straightened(self, at: Index) -> Index:
         """The same index within this range, without the wraps that lie outside it."""
-        if all(isinstance(atom, Var) for atom, _ in at.terms):
-            return at
-        return linear(at.constant, ((self._straight(atom), factor) for atom, factor in at.terms))
+        moved, terms = self._straight_terms(at.terms)
+        return Index(at.constant + moved, terms)
+
+    @lru_cache(maxsize=4096)  # noqa: B019 (it holds only numbers)
+    def _straight_terms(self, terms: tuple[tuple[Atom, int], ...]) -> Index:
+        return linear(0, ((self._straight(atom), factor) for atom, factor in terms))
 
     def _straight(self, atom: Atom) -> Index:
         points = self._turning_points(atom)
