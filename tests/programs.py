@@ -18,9 +18,9 @@ WRITES = {"assign": 6, "update": 6, "masked_update": 2, "scatter": 2, "quantized
 RULES = {
     **WRITES,
     **{"create": 2, "view": 6, "compute": 7, "reduce": 4, "delete": 5, "read": 2},
-    **{"gather": 1, "use_mask": 1, "import_": 2, "compile": 1, "call": 3, "walk": 0.3},
+    **{"gather": 1, "use_mask": 1, "import_": 1, "compile": 1, "call": 3, "walk": 0.3},
 }
-UNFUSED_RULES = {"read_on_host": 1, "write_on_host": 1, "fuse": 1}
+UNFUSED_RULES = {"read_on_host": 1, "write_on_host": 1, "fuse": 1.5}
 
 
 class Compiled(NamedTuple):
@@ -75,7 +75,7 @@ class Program(Expressions):
             self.live.append(array)
         else:
             self.seen.append(np.array(array))
-        if len(self.live) > 7:
+        while len(self.live) > 7:
             self.delete()
 
     # Arrays
@@ -127,26 +127,29 @@ class Program(Expressions):
             allocate = clarray.shared_empty if self.xp is clarray else np.empty
             self.memories.append(allocate(data.shape, data.dtype))
             self.memories[-1][...] = data
-        memory = self.random.choice(self.memories)
-        return memory if self.random.random() < 0.4 else self.some_view(memory)
+        return self.random.choice(self.memories)
 
     def import_(self):
-        memory = self.some_memory()
-        self.keep(clarray.import_(memory) if self.xp is clarray else memory[...])
+        """Two parts of one memory, which most often overlap."""
+        whole = self.some_memory()
+        for memory in (self.random.choice([whole, self.some_view(whole)]), self.some_view(whole)):
+            self.keep(clarray.import_(memory) if self.xp is clarray else memory[...])
 
     def read_on_host(self):
-        self.seen.append(self.some_memory().copy())
+        self.seen.append(self.some_view(self.some_memory()).copy())
 
     def write_on_host(self):
-        memory = self.some_memory()
+        memory = self.some_view(self.some_memory())
         memory[...] = self.data(memory.shape, memory.dtype)
 
     def fuse(self):
-        if not self.memories:
-            self.import_()
+        self.import_()
+        others = self.live[:-2]
+        del self.live[:-2]  # For now, so that the imports meet.
         with clarray.fused() if self.xp is clarray else nullcontext():
             for _ in range(self.random.randint(2, 5)):
-                self.follow_one_of({**self.rules, "import_": 0})
+                self.follow_one_of(self.random.choice([self.rules, WRITES]))
+        self.live += others
 
     # Loops
 
@@ -199,7 +202,7 @@ class Program(Expressions):
     def compile(self):
         pick, xp = self.random, self.xp
         examples = [pick.choice(self.target()) for _ in range(pick.randint(1, 3))]
-        constants = [n for n in range(1, len(examples)) if pick.random() < 0.4]
+        constants = [n for n in range(1, len(examples)) if pick.random() < 0.6]
         for position in constants:
             examples[position] = examples[position].copy("K")
         function = random_function(xp, pick.getrandbits(32), constants)
@@ -230,7 +233,7 @@ class Program(Expressions):
         old, change = examples[position], self.random.random()
         if change < 0.2:
             examples[position] = self.new(old.shape, old.dtype)
-        elif change < 0.3:
+        elif change < 0.5:
             old[...] = self.data(old.shape, old.dtype)
             if self.xp is clarray:
                 function.prepare()
