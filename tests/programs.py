@@ -1,5 +1,6 @@
 """The state machine: a random program over a few live arrays, in clarray or in NumPy."""
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from math import prod
@@ -21,6 +22,8 @@ RULES = {
     **{"gather": 1, "use_mask": 1, "import_": 1, "compile": 1, "call": 3, "walk": 0.3},
 }
 UNFUSED_RULES = {"read_on_host": 1, "write_on_host": 1, "fuse": 1.5}
+REFUSALS = "overlaps|alignment|writable"
+"""The only reasons for an operator to refuse arrays of the right shapes and dtypes."""
 
 
 class Compiled(NamedTuple):
@@ -207,12 +210,12 @@ class Program(Expressions):
             examples[position] = examples[position].copy("K")
         function = random_function(xp, pick.getrandbits(32), constants)
         if xp is clarray:
-            # Examples that overlap may be refused, as any such arguments may.
+            # Examples may be refused, as arguments may.
             apart = [each.copy("K") for each in examples]
             try:
                 function = clarray.compile(function, *examples, 2, constants=constants)
             except ValueError as error:
-                assert "which overlaps" in str(error)
+                assert re.search(REFUSALS, str(error))
                 function = clarray.compile(function, *apart, 2, constants=constants)
         self.operators.append(Compiled(function, examples, constants))
 
@@ -271,7 +274,7 @@ class Program(Expressions):
             self.verdicts.append(verdict)
             if verdict:
                 return function(*arguments, out=outs)
-            with pytest.raises(ValueError, match=r"overlaps|must lie in memory|writable"):
+            with pytest.raises(ValueError, match=REFUSALS):
                 function(*arguments, out=outs)
         elif self.verdicts.pop(0):
             results = function(*arguments)
