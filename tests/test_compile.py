@@ -130,6 +130,7 @@ def test_what_could_not_be_done_again_is_refused(device, side):
         lambda y: y * x.item(0),
         lambda y: x.flat.__setitem__(0, 5),
         lambda y: state.update(total=state["total"] + y),
+        lambda y: state.setdefault("sum", np.zeros_like(y)).__iadd__(y),
     ):
         with pytest.raises(clarray.TraceError):
             clarray.compile(function, x)

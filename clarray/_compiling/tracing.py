@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -121,6 +122,7 @@ def trace(
             )
             arguments.append(stand_in)
         traced.returned = map_leaves(lambda x: _result(traced, tape, x), function(arguments))
+        _refuse_new_state(tape, len(traced.parameters))
         _keep(traced, tape, len(examples))
     return traced
 
@@ -183,6 +185,19 @@ def _result(traced: Trace, tape: Tape, value: Any) -> Any:
         Result(slot, handle.form, handle.start, value.dtype, value.is_scalar, handle.writeable)
     )
     return Returned(len(traced.results) - 1)
+
+
+def _refuse_new_state(tape: Tape, array_count: int) -> None:
+    """An array that the function makes, updates and keeps would start afresh in every call."""
+    updated = {out for _, out, inputs, _ in tape.instructions if out in inputs}
+    made = (tape.storages[slot] for slot in updated if slot >= array_count)
+    suspects = [storage for storage in made if storage.serial > tape.first_traced]
+    if any(storage.owner() for storage in suspects):
+        gc.collect()
+        if any(storage.owner() for storage in suspects):
+            raise TraceError(
+                "the function keeps an array that it makes and updates: make it beforehand"
+            )
 
 
 def _keep(traced: Trace, tape: Tape, argument_count: int) -> None:
