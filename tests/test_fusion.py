@@ -198,3 +198,15 @@ def test_small_arrays_run_in_numpy_at_once(device):
 def test_small_operands_of_large_work_go_through_kernels(device):
     work = run(lambda xp, a, b: [a[:, None] * b], sample(300, "i4"), sample(200, "i4"))
     assert work.kernels_launched == 1
+
+
+def test_an_update_beside_a_long_sum_is_made_in_place(kernel_device):
+    data = sample(300_000, "i4")
+    x = clarray.asarray(data)
+    empty_the_pool(kernel_device)
+    with only_kernels() as work:
+        x += 1
+        total = (x * x).sum()
+    assert work.kernels_launched == 2 and work.bytes_in_use + work.bytes_pooled < data.nbytes // 4
+    assert_same(x, data + 1)
+    assert_same(total, ((data + 1) ** 2).sum())

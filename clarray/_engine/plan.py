@@ -140,11 +140,17 @@ def _nest_launches(
         names if len(names) <= _NAMED_STEPS else [*names[: _NAMED_STEPS - 1], "...", names[-1]]
     )
     origins, traffic = sorted({node.origin for node in nodes}), _traffic(nest, sizes)
+    last_reader = {buffer: kernel for kernel in kernels for buffer in kernel.buffers}
     for kernel in kernels:
+        own = {
+            b: donor
+            for b, donor in takeovers.items()
+            if b in kernel.buffers and last_reader[donor] is kernel
+        }
         about = About(name, origins, sum(traffic.get(b, sizes[b]) for b in kernel.buffers))
         writes = tuple(b for b in kernel.buffers if b in outputs or b not in read)
         starts = (0,) * len(kernel.buffers)
-        yield Launch(kernel, writes, starts, about, takeovers if len(kernels) == 1 else {})
+        yield Launch(kernel, writes, starts, about, own)
 
 
 def _name_of(node: Node) -> str:
