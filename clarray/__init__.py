@@ -37,6 +37,7 @@ from clarray._routines.contractions import *
 from clarray._routines.creation import *
 from clarray._routines.grids import *
 from clarray._routines.histograms import *
+from clarray._routines.indexing import *
 from clarray._routines.inspection import *
 from clarray._routines.manipulation import *
 from clarray._routines.matmul import *

@@ -11,8 +11,7 @@ import numpy as np
 from helpers import assert_same, counting, sample
 
 import clarray
-from clarray._routines.random_numpy import _JUMP_COST
-from clarray._routines.random_pcg import ROW
+from clarray._routines.random_numpy import MIN_JUMPED_DRAWS
 from clarray._runtime import pool
 
 # No multiples of a vector or a work-group, so that every kernel has a ragged end.
@@ -145,6 +144,7 @@ def sorts(xp):
     yield xp.argsort(line(xp, "i8"), stable=True)
     yield xp.sort(table(xp, "i2"), 1)
     yield xp.searchsorted(xp.arange(-9, 9), line(xp, "i8"))
+    yield xp.interp(xp.arange(LENGTH) / 99, xp.arange(1, 9), line(xp, length=8))
 
 
 @program
@@ -153,11 +153,14 @@ def products(xp):
         yield table(xp, dtype, (70, 33)) @ table(xp, dtype, (33, 67))
     yield table(xp, shape=(2, ROWS, 19)) @ table(xp, shape=(COLUMNS, 19)).T
     yield table(xp) @ line(xp, length=COLUMNS)
+    yield xp.convolve(line(xp, length=4300), line(xp, length=5))
 
 
 @program
 def random_bits(xp):
-    yield xp.random.default_rng(1).random(_JUMP_COST * ROW + 11)
+    rng = xp.random.default_rng(1)
+    for dtype in ("f8", "f4", "f4"):
+        yield rng.random(MIN_JUMPED_DRAWS + 11, dtype)
     fast = clarray.random.fast_rng(1).integers(0, 9, LENGTH)  # NumPy has no such stream.
     yield fast if xp is clarray else fast.to_numpy()
 

@@ -134,6 +134,7 @@ def test_large_round_trips_stay_on_the_device_by_default(with_vkfft, shape):
     signal = sample(shape, "f4")
     x = clarray.asarray(signal, device=device_with(strict=True, min_kernel_size=None, as_gpu=True))
     assert_close(np.fft.rfftn(x), np.fft.rfftn(signal))
+    np.fft.irfftn(np.fft.rfftn(x))  # Builds and checks the inverse's plans.
     with only_kernels() as work:
         result = np.fft.irfftn(np.fft.rfftn(x))
     assert work.bytes_to_host == 0
@@ -212,3 +213,22 @@ def test_the_least_recently_used_plan_is_dropped(with_vkfft, no_plans, monkeypat
     assert [lines.length for lines in vkfft._plans[x.device.queue]] == [8, 5]
     for n, result in results:
         assert_close(result, np.fft.fft(signal, n))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "i2", "c16"])
+def test_a_cpu_shares_the_lines_among_its_cores(dtype):
+    device = device_with(strict=True, min_kernel_size=None, as_gpu=False)
+    signal = sample((3, 301, 160), dtype).transpose(0, 2, 1)
+    x = clarray.asarray(signal, device=device)
+    calls = ["fft(x, 200, 1)", "ifftn(x[::-1])", "irfft2(x, norm='ortho')", "hfft(x, 9, 0)"]
+    calls += ["rfftn(x.real, (8, 300), (1, 2))", "ihfft(x.real.ravel(), norm='forward')"]
+    for call in calls:
+        got, want = (eval(f"np.fft.{call}", {"np": np, "x": each}) for each in (x, signal))
+        assert_close(got, want)
+
+
+def test_the_ends_of_a_real_spectrum_are_real(with_vkfft):
+    signal = np.random.default_rng(0).random((3, 6000), "f4")
+    spectrum = np.fft.rfft(clarray.asarray(signal))
+    assert_close(spectrum, np.fft.rfft(signal))
+    assert not spectrum[:, [0, -1]].imag.any()

@@ -169,3 +169,49 @@ def test_an_index_out_of_range_writes_nothing(device):
     with pytest.raises(IndexError, match="100000"):
         x[clarray.arange(1, 100_001)] = 1
     assert not x.any()
+
+
+def test_checking_an_index_leaves_recorded_work_to_fuse(kernel_device):
+    table, index = sample(8, "f4"), sample(3000, "u1")
+    x, picks = clarray.asarray(table), clarray.asarray(index)
+    with only_kernels() as work:
+        total = x[picks[:-2]] + x[picks[1:-1]] + x[picks[2:]]
+    assert work.kernels_launched == 3 + 1
+    assert_same(total, table[index[:-2]] + table[index[1:-1]] + table[index[2:]])
+
+
+def test_an_index_is_checked_as_recorded_work_leaves_it(kernel_device):
+    x, picks = clarray.asarray(sample(8, "f4")), clarray.asarray(sample(3000, "u1"))
+    picks[1234] = 8
+    with pytest.raises(IndexError, match="index 8 "):
+        x[picks]
+
+
+def test_indices_that_cannot_be_out_of_range_are_not_read(gpu_kernels):
+    table, index = sample(256, "f4"), np.arange(3000)
+    x, picks = clarray.asarray(table), clarray.asarray(index)
+    with only_kernels() as work:
+        by_byte, clipped = x[picks.astype("u1")], np.take(x, picks, mode="clip")
+    assert work.bytes_to_host == 0
+    assert_same(by_byte, table[index.astype("u1")])
+    assert_same(clipped, np.take(table, index, mode="clip"))
+    with pytest.raises(IndexError, match="index 255 "):
+        x[:255][picks.astype("u1")]
+
+
+def test_an_unaligned_index(device):
+    index = np.arange(40_000) % 9
+    picks = clarray.zeros(index.nbytes + 1, "u1")[1:].view("i8")
+    picks[...] = index
+    assert_same(clarray.arange(9)[picks], index)
+
+
+def test_a_small_operand_is_uploaded_again_only_once_it_has_changed():
+    with device_with(min_kernel_size=None, as_gpu=True, strict=False):
+        table, picks = clarray.arange(100), clarray.asarray(np.arange(40_000) % 100)
+        table[picks].to_numpy()
+        with counting() as work:
+            before = table[picks]
+        table += 1
+        assert work.bytes_to_device == 0
+        assert_same(table[picks] - before, np.ones(40_000, int))

@@ -282,3 +282,43 @@ def test_writing_a_small_array_fetches_no_large_operands():
     np.add.at(want[0, 1:], numbers, values)
     want[1, numbers] = values
     assert_same(np.stack([totals, latest]), want)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i8"])
+def test_one_stray_index_is_found_anywhere(any_limits, dtype):
+    table = clarray.arange(8)
+    for length, place in [(1, 0), (17, 16), (9001, 0), (9001, 4500), (9001, 9000)]:
+        index = sample(length + 1, "u1").astype(dtype)
+        index[0] = 99  # Just ahead of the view.
+        assert_same(table[clarray.asarray(index)[1:]], index[1:].astype("i8"))
+        for stray in (8,) if dtype == "u2" else (8, -9):
+            index[1 + place] = stray
+            with pytest.raises(IndexError, match=f"index {stray} "):
+                table[clarray.asarray(index)[1:]]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f2", "f4", "c16"])
+def test_convolutions_across_tiles(any_limits, dtype):
+    for length, width in [(5000, 1), (5000, 6), (4500, 2300)]:
+        signal, weights = sample(length + 1, dtype), sample(width, dtype, 1)
+        x, w = clarray.asarray(signal)[1:], clarray.asarray(weights)
+        for mode in ("full", "same"):
+            with only_kernels():
+                got = np.convolve(x, w, mode)
+            assert_same(got, np.convolve(signal[1:], weights, mode))
+
+
+@pytest.mark.parametrize("is_in_order", [False, True])
+def test_interpolation_and_searches(any_limits, is_in_order):
+    rng = np.random.default_rng(0)
+    knots, heights = np.sort(rng.integers(0, 90, 70)) / 4, rng.random(70)
+    heights[[5, 6, 30]] = np.inf
+    at = np.append(rng.integers(-20, 800, 3001) / 32, [np.nan, np.inf])
+    at = np.sort(at) if is_in_order else at
+    x = clarray.asarray(at)
+    with only_kernels():
+        got = np.interp(x, knots, heights)
+        places = {side: np.searchsorted(knots, x, side) for side in ("left", "right")}
+    assert_same(got, np.interp(at, knots, heights), rtol=1e-15)
+    for side, found in places.items():
+        assert_same(found, np.searchsorted(knots, at, side))

@@ -4,7 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from helpers import DTYPES, assert_same, only_kernels, sample
+from conftest import device_with
+from helpers import DTYPES, assert_same, counting, only_kernels, sample
 
 import clarray
 
@@ -109,3 +110,16 @@ def test_indices_past_32_bits(kernel_device):
     with only_kernels():
         total = clarray.arange(2**32 + 50, dtype="u1")[-40:].sum()
     assert total == (np.arange(2**32 + 10, 2**32 + 50) % 256).sum()
+
+
+def test_a_stored_mask_is_asked_without_a_kernel_on_a_cpu():
+    device = device_with(min_kernel_size=None, as_gpu=False, strict=False)
+    mask = clarray.asarray(np.arange(100_000).reshape(4, -1) == 77_777, device=device)
+    with counting() as work:
+        answers = mask.any(), mask.T.all(), mask[:2].any()
+    assert work.kernels_launched == 0 or not device.shares_memory
+    for got, want in zip(answers, (True, False, False)):
+        assert_same(got, want)
+        assert got.is_scalar
+    mask[...] = True
+    assert mask.all()

@@ -136,6 +136,31 @@ NUMPY_FUNCTIONS = [
 ]
 
 
+# NumPy had these before 2.4. A call with one of them runs in NumPy.
+REMOVED_PARAMETERS = {
+    "corrcoef": ("bias", "ddof"),
+    "percentile": ("interpolation",),
+    "quantile": ("interpolation",),
+    "reshape": ("newshape",),
+}
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.4.0", reason="NumPy removed them")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@cases("""
+    np.percentile(a, 30, interpolation="lower"), xp.nanquantile(a, 0.3, interpolation="higher")
+    np.reshape(a, newshape=(-1, 2)), np.corrcoef(q, None, True, 1), xp.corrcoef(q, ddof=0)
+""")
+def test_parameters_of_an_older_numpy(device, case):
+    check(case)
+
+
+def test_a_parameter_that_numpy_lacks_too_is_a_type_error(device):
+    with counting() as work, pytest.raises(TypeError, match="interpolator"):
+        clarray.quantile(clarray.ones(100_000), 0.5, interpolator="lower")
+    assert work.fallbacks == 0
+
+
 @pytest.mark.parametrize("function", NUMPY_FUNCTIONS, ids=lambda function: function.__name__)
 def test_signature_takes_what_numpy_takes(function):
     ours = inspect.signature(ROUTINES[function]).parameters
@@ -144,6 +169,8 @@ def test_signature_takes_what_numpy_takes(function):
     except ValueError:
         pytest.skip("this NumPy gives no signature")
     for position, (name, parameter) in enumerate(theirs.items()):
+        if name in REMOVED_PARAMETERS.get(function.__name__.removeprefix("nan"), ()):
+            continue
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours).index(name) == position
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):

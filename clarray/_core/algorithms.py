@@ -1,4 +1,4 @@
-"""Recording scans, compaction, scatter, counting, sorts and searches. No operand is empty."""
+"""Recording the kernels that are written by hand: scans, sorts and so on. No operand is empty."""
 
 from __future__ import annotations
 
@@ -7,25 +7,32 @@ from math import prod
 
 import numpy as np
 
-from clarray._codegen.procedures import compact, count, scan, scatter, sort
-from clarray._core import calls, elementwise, host_sorts, primitives
+from clarray._codegen.procedures import compact, count, extremes, scan, scatter, search, slide, sort
+from clarray._core import calls, elementwise, host, host_sorts, primitives
 from clarray._core.calls import in_c_order, on_device
 from clarray._core.handle import Handle
-from clarray._dtypes import INT64, DType
+from clarray._dtypes import INT64, DType, NDArray
 from clarray._engine.step import Callee, HostFunction
 from clarray._engine.tape import tape_of
 from clarray._layout import Layout, Shape, dense
 from clarray._ops import Op
 
 
-def scanned(op: Op, source: Handle, axis: int, dtype: DType, heads: Handle | None = None) -> Handle:
+def scanned(
+    op: Op,
+    source: Handle,
+    axis: int,
+    dtype: DType,
+    heads: Handle | None = None,
+    is_serial: bool = False,
+) -> Handle:
     """The running `op` along an axis, which starts over wherever the mask `heads` is true.
 
     `dtype` is the source's own or a wider real one. Neither is float16.
     """
     shape = source.shape
     work = scan.Scan(
-        op, source.dtype, dtype, prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :])
+        op, source.dtype, dtype, prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :]), is_serial
     )
     procedure = scan.scan(work, heads is not None, source.device.target)
     return _call(procedure, [source, heads], dtype, shape)
@@ -33,11 +40,13 @@ def scanned(op: Op, source: Handle, axis: int, dtype: DType, heads: Handle | Non
 
 def compacted(mask: Handle, values: Handle | None = None) -> Handle:
     """The values where a mask of their size is true, in C order; with none, the flat positions."""
-    target, size, mask = mask.device.target, mask.size, in_c_order(mask)
-    values = values and in_c_order(values)  # Before the flush, so that it fuses with the mask.
-    parts = (compact.part_count(size, target),)
-    counts = _call(compact.count_true(size, target), [mask], INT64, parts)
-    found = int(primitives.to_numpy(counts).sum())
+    target, size = mask.device.target, mask.size
+    # Any copies are made once, and before the flush, so that they fuse with the mask.
+    mask = in_c_order(mask) if mask.form else mask
+    values = in_c_order(values) if values and values.form else values
+    parts = dense(INT64, (compact.part_count(size, target),))
+    counts = calls.call_ahead(compact.count_true(size, target), in_c_order(mask), parts)
+    found = int(_fetched(counts).sum())
     dtype = INT64 if values is None else values.dtype
     if not found:
         return Handle.unwritten(mask.device, dense(dtype, (0,)))
@@ -46,6 +55,18 @@ def compacted(mask: Handle, values: Handle | None = None) -> Handle:
     # The device is idle since the read, and this fuses with nothing.
     tape_of(mask.device).flush("a mask decided a shape")
     return result
+
+
+def least_and_greatest(source: Handle) -> tuple[int, int]:
+    """Of integers that int64 holds. The host waits for them."""
+    device, dtype = source.device, source.dtype
+    if host.prefers_host(device, source.size, [source], None):
+        values = primitives.to_numpy(source) if source.host is None else source.host
+    else:
+        procedure, parts = extremes.extremes(dtype, source.size, device.target)
+        pairs = dense(INT64, (parts, 2))
+        values = _fetched(calls.call_ahead(procedure, in_c_order(source, dtype.itemsize), pairs))
+    return int(values.min()), int(values.max())
 
 
 def write_scattered(
@@ -106,8 +127,25 @@ def sorted_rows(source: Handle, is_tracked: bool, by_numpy: bool) -> Handle:
 
 def searched(table: Handle, values: Handle, is_right: bool) -> Handle:
     """Where each value belongs in a sorted table of its dtype."""
-    procedure = sort.search(table.dtype, table.size, values.size, is_right, table.device.target)
+    procedure = search.search(table.dtype, table.size, values.size, is_right, table.device.target)
     return _call(procedure, [table, values], INT64, values.shape)
+
+
+def interpolated(knots: Handle, heights: Handle, values: Handle) -> Handle:
+    """The height at each value, level beyond the two or more knots. All are float64."""
+    procedure = search.interpolate(knots.size, values.size, values.device.target)
+    return _call(procedure, [knots, values, heights], values.dtype, values.shape)
+
+
+def correlated(signal: Handle, weights: Handle, before: int, count: int) -> Handle:
+    """The dot products of the weights with `count` windows, from `before` the signal's start.
+
+    Both have one dtype, which is not float16. Every window holds some of the signal.
+    """
+    dtype, windows = signal.dtype, slide.Windows(signal.size, weights.size, before, count)
+    inputs = [in_c_order(each, dtype.itemsize) for each in (signal, weights)]
+    procedure = slide.slide(dtype, windows, signal.device.target)
+    return calls.call(procedure, inputs, dense(dtype, (count,)))
 
 
 def transposed_back(result: Handle, order: Shape) -> Handle:
@@ -122,6 +160,12 @@ def transposed_back(result: Handle, order: Shape) -> Handle:
 def _call(callee: Callee, operands: list[Handle | None], dtype: DType, shape: Shape) -> Handle:
     inputs = [in_c_order(each) for each in operands if each is not None]
     return calls.call(callee, inputs, dense(dtype, shape))
+
+
+def _fetched(result: Handle) -> NDArray:
+    """A new tensor of int64, flat and on the host."""
+    storage = result.settled()
+    return storage.download(0, storage.nbytes).view(INT64)
 
 
 def _in_parts(

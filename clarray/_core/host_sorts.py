@@ -4,12 +4,12 @@ NumPy's default sort uses vector instructions, and is about ten times as fast as
 """
 
 import platform
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from clarray._core.threads import in_threads
 from clarray._dtypes import NDArray
 
 # Rows go in blocks of about this many elements, whose temporaries stay in the cache.
@@ -20,6 +20,8 @@ _MIN_SHARED_LENGTH = 1 << 17
 _HAS_FAST_PARTITION = platform.machine().lower() in ("x86_64", "amd64")
 _MIN_RADIX_LENGTH = 256
 _PROBES = 1024
+# With no more distinct values than this, a whole sort takes little longer than a partition.
+_FEW_VALUES = 32
 
 
 def sort(cores: int, values: NDArray, out: NDArray) -> None:
@@ -36,23 +38,7 @@ def _by_blocks(job: Callable[..., None], cores: int, values: NDArray, out: NDArr
     step = max(_BLOCK // length, 1)
     blocks = [slice(start, start + step) for start in range(0, rows, step)]
     spare = max(cores // len(blocks), 1)
-    _in_threads(lambda block: job(spare, values[block], out[block]), blocks, cores)
-
-
-def _in_threads(job: Callable[[Any], None], pieces: Iterable[Any], cores: int) -> None:
-    pieces = list(pieces)
-    shares = [pieces[n::cores] for n in range(min(cores, len(pieces)))]
-
-    def work(share: list[Any]) -> None:
-        with np.errstate(all="ignore"):
-            for piece in share:
-                job(piece)
-
-    with ThreadPoolExecutor(cores, "clarray-sort") as threads:
-        others = [threads.submit(work, share) for share in shares[1:]]
-        work(shares[0])
-        for other in others:
-            other.result()
+    in_threads(lambda block: job(spare, values[block], out[block]), blocks, cores)
 
 
 def _sort_block(cores: int, values: NDArray, out: NDArray) -> None:
@@ -62,22 +48,30 @@ def _sort_block(cores: int, values: NDArray, out: NDArray) -> None:
         return
     _sort_unstably(cores, out)
     if values.dtype.kind == "f":  # Zeros and NaNs are the only equals that can be told apart.
-        if (is_zero := out == 0).any():
-            out[is_zero] = values[values == 0]
+        bits = values.view(f"i{values.itemsize}")
+        if bits.min() == np.iinfo(bits.dtype).min:  # There is a -0.0.
+            out[out == 0] = values[values == 0]
         if np.isnan(out[:, -1]).any():
             out[np.isnan(out)] = values[np.isnan(values)]
 
 
 def _sort_unstably(cores: int, rows: NDArray) -> None:
     length = rows.shape[1]
-    if cores == 1 or length < _MIN_SHARED_LENGTH or rows.itemsize < 4 or not _HAS_FAST_PARTITION:
+    if cores == 1 or not _is_worth_partitioning(rows):
         rows.sort()
         return
     lower = cores // 2
     middle = length * lower // cores
     rows.partition(middle)
     halves = (lower, rows[:, :middle]), (cores - lower, rows[:, middle:])
-    _in_threads(lambda half: _sort_unstably(*half), halves, 2)
+    in_threads(lambda half: _sort_unstably(*half), halves, 2)
+
+
+def _is_worth_partitioning(rows: NDArray) -> bool:
+    length = rows.shape[1]
+    if length < _MIN_SHARED_LENGTH or rows.itemsize < 4 or not _HAS_FAST_PARTITION:
+        return False
+    return len(np.unique(rows[0, :: length // _PROBES])) > _FEW_VALUES
 
 
 def _suits_stable_sort(values: NDArray) -> bool:

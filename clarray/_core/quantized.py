@@ -11,19 +11,17 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from clarray._core import views
+from clarray._core import elementwise, views
 from clarray._core.array import ClArray
 from clarray._core.attributes import Flat
 from clarray._core.numbers import open_ledgers
-from clarray._core.shell import ROUTINES
+from clarray._core.quantizers import DEQUANTIZE, QUANTIZE, zero_and_limits
+from clarray._core.shell import ROUTINES, operands_of
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, NDArray
 from clarray._engine.control import fused
 from clarray._engine.tape import is_fused
 from clarray._quantization import QuantizedDType
-
-# Adding this and truncating rounds ties away from zero. Adding 0.5 would round this very number up.
-_BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 
 
 def _of_values(name: str) -> Callable[..., Any]:
@@ -90,11 +88,8 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
 
     def dequantize(self) -> ClArray:
         """The values, as a new float32 array. Like any result, it is stored only if it is kept."""
-        values = self.codes.astype(FLOAT32)
-        if self._dtype.zero_point:
-            values -= self._dtype.zero_point
-        values *= self._scale()
-        return values
+        operands = operands_of((self.codes, self._scale(), np.float32(self._dtype.zero_point)))
+        return ClArray._wrap(elementwise.call(DEQUANTIZE, operands)[0])
 
     def _scale(self) -> Any:
         scale, known = self._dtype.scale_for(self.ndim), self._dtype.scales_by_device
@@ -107,24 +102,19 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
 
     def _store(self, values: Any) -> None:
         """Quantize values that broadcast to this shape."""
-        storage, device = self.handle.storage, None if isinstance(values, ClArray) else self.device
+        dtype, storage = self._dtype, self.handle.storage
+        device = None if isinstance(values, ClArray) else self.device
+        quantize, limits = (
+            QUANTIZE[dtype.rounding],
+            zero_and_limits(dtype.storage, dtype.zero_point),
+        )
         # Shared memory is written at once, which would also store every intermediate result.
         is_eager = storage is not None and storage.exposures and not is_fused.get()
         with fused() if is_eager else nullcontext(), np.errstate(all="ignore"):
-            self.codes[...] = self._codes_for(ROUTINES[np.asarray](values, FLOAT32, device=device))
-
-    def _codes_for(self, values: ClArray) -> Any:
-        """Whole float32 numbers within the range of the storage."""
-        dtype, limits = self._dtype, np.iinfo(self._dtype.storage)
-        steps = values / self._scale()
-        if dtype.rounding == "even":
-            steps = np.rint(steps)
-        else:
-            steps = np.trunc(steps + np.copysign(_BELOW_HALF, steps))
-        steps = np.where(np.isnan(steps), 0, steps)
-        if dtype.zero_point:
-            steps += dtype.zero_point
-        return np.minimum(np.maximum(steps, limits.min), limits.max)
+            operands = ROUTINES[np.asarray](values, FLOAT32, device=device), self._scale(), *limits
+            (codes,) = elementwise.call(quantize, operands_of(operands))
+            elementwise.assign(self.handle, codes)
+            del operands, codes  # What is still held when the block ends is stored.
 
     def __getitem__(self, key: Any) -> Any:
         items = views.basic_index(key)

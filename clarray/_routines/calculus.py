@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from clarray._core import algorithms
 from clarray._core.array import ClArray
-from clarray._core.shell import NoKernel
+from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import FLOAT64, computed_as
 from clarray._routines import ufuncs
 from clarray._routines.arithmetic import where
 from clarray._routines.assembly import atleast_1d, stack
-from clarray._routines.creation import empty_like, ones_like, zeros_like
+from clarray._routines.creation import empty_like, zeros_like
 from clarray._routines.manipulation import broadcast_to, concatenate, moveaxis
 from clarray._routines.operands import (
     along,
     as_array,
     as_arrays,
+    is_traced,
+    lacks_precision,
     leave_to_numpy_if_small,
-    prefer_numpy_on_cpu,
+    on_one_device,
 )
-from clarray._routines.padding import pad
 from clarray._routines.registry import implements, in_numpy_if_small
 from clarray._routines.strides import sliding_window_view
 
@@ -110,7 +112,7 @@ def _spacing(given: Any, values: ClArray) -> Any:
     if np.shape(given) != values.shape[-1:]:
         raise ValueError("distances must be scalars, or 1-d and as long as their axis")
     gaps = diff(_inexact(as_array(given, values.device)))
-    return gaps[0] if (gaps == gaps[0]).all() else gaps
+    return gaps[0] if not is_traced(gaps) and (gaps == gaps[0]).all() else gaps
 
 
 def _differentiate(f: ClArray, gaps: Any, edge_order: int, out: ClArray) -> None:
@@ -184,7 +186,7 @@ def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> Any:
     """Complex values and a period run in NumPy."""
-    arrays = as_arrays(x, xp, fp)
+    arrays = on_one_device(x, xp, fp)
     if period is not None or any(each.dtype.kind == "c" for each in arrays):
         raise NoKernel
     at, knots, heights = (each.astype(FLOAT64, copy=False) for each in arrays)
@@ -192,27 +194,20 @@ def interp(
         raise ValueError("xp and fp must be 1-d and of the same length")
     if knots.size < 2:
         raise NoKernel
-    prefer_numpy_on_cpu(at)  # It starts each search where the last one ended.
-    piece = np.searchsorted(knots, at, "right") - 1
-    x0, x1, y0, y1 = (
-        np.take(ends, piece, mode="clip")
-        for ends in (knots[:-1], knots[1:], heights[:-1], heights[1:])
-    )
-    slope = (y1 - y0) / (x1 - x0)
-    y = slope * (at - x0) + y0
-    # With an infinite end, the line may still have a value when drawn from the other.
-    y = where(ufuncs.isnan(y), slope * (at - x1) + y1, y)
-    y = where((at == x0) | (ufuncs.isnan(y) & (y0 == y1) & (at == at)), y0, y)
-    y = where(at == knots[-1], heights[-1], y)
-    y = where(at < knots[0], heights[0] if left is None else float(left), y)
-    return where(at > knots[-1], heights[-1] if right is None else float(right), y)[()]
+    if lacks_precision(at):
+        raise FasterInNumPy
+    y = ClArray._wrap(algorithms.interpolated(knots.handle, heights.handle, at.handle))
+    y = y if left is None else where(at < knots[0], float(left), y)
+    y = y if right is None else where(at > knots[-1], float(right), y)
+    return y if y.ndim else y[()]
 
 
 @implements(np.polyval)
 @in_numpy_if_small
 def polyval(p: Any, x: Any) -> Any:
     coefficients, at = as_arrays(p, x)
-    if coefficients.ndim == 1:  # As scalars they are a kernel's arguments, and need no buffers.
+    if coefficients.ndim == 1 and not is_traced(coefficients):
+        # As scalars they are a kernel's arguments, and need no buffers.
         coefficients = coefficients.to_numpy()
     if coefficients.ndim and len(coefficients) > max(at.size, 64):
         raise NoKernel
@@ -227,7 +222,7 @@ def polyval(p: Any, x: Any) -> Any:
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: Any = "full") -> ClArray:
-    first, second = atleast_1d(*as_arrays(a, v))
+    first, second = atleast_1d(*on_one_device(a, v))
     _check_signals(first, second, mode)
     longer, shorter = (second, first) if second.size > first.size else (first, second)
     return _slide(longer, shorter[::-1].copy(), mode)
@@ -235,7 +230,7 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> ClArray:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: Any = "valid") -> ClArray:
-    first, second = as_arrays(a, v)
+    first, second = on_one_device(a, v)
     _check_signals(first, second, mode)
     if second.size > first.size:
         return _slide(second.conj(), first, mode)[::-1].copy()
@@ -243,8 +238,8 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> ClArray:
 
 
 def _check_signals(first: ClArray, second: ClArray, mode: Any) -> None:
-    if first.ndim != 1 or second.ndim != 1 or not (first.size and second.size):
-        raise ValueError("both arrays must be 1-d and not empty")
+    if first.ndim != 1 or second.ndim != 1:
+        raise ValueError("both arrays must be 1-d")
     if mode not in ("full", "same", "valid"):
         raise NoKernel
     work = max(first.size, second.size, first.size * second.size // _PRODUCTS_PER_ELEMENT)
@@ -254,23 +249,17 @@ def _check_signals(first: ClArray, second: ClArray, mode: Any) -> None:
 def _slide(signal: ClArray, weights: ClArray, mode: str) -> ClArray:
     """The dot product of the weights with each window of a signal that is at least as long."""
     width, dtype = weights.size, np.result_type(signal, weights)
-    wide = computed_as(dtype)
-
-    def products(part: ClArray) -> Any:
-        return ufuncs.multiply(sliding_window_view(part, width), weights, dtype=wide)
-
-    def overhanging(part: ClArray, margins: tuple[int, int]) -> Any:
-        # Zeros alone would not do, since a weight may be infinite.
-        is_inside = sliding_window_view(pad(ones_like(part, bool), margins), width)
-        return where(is_inside, products(pad(part, margins)), wide.type(0)).sum(1, wide)
-
+    signal, weights = (each.astype(computed_as(dtype), copy=False) for each in (signal, weights))
+    if lacks_precision(signal):
+        raise FasterInNumPy
     overhang = {"full": 2 * (width - 1), "same": width - 1, "valid": 0}[mode]
-    before, after = overhang - overhang // 2, overhang // 2
-    parts = [overhanging(signal[: width - 1], (before, 0))] if before else []
-    parts += [products(signal).sum(1, wide)]
-    parts += [overhanging(signal[1 - width :], (0, after))] if after else []
-    joined: ClArray = concatenate(parts) if overhang else parts[0]
-    return joined.astype(dtype, copy=False)
+    count = signal.size - width + 1 + overhang
+    if count < width:  # Too few windows to fill the device, unless each one's sum is shared out.
+        sums: ClArray = (sliding_window_view(signal, width) * weights).sum(1, signal.dtype)
+    else:
+        before = overhang - overhang // 2
+        sums = ClArray._wrap(algorithms.correlated(signal.handle, weights.handle, before, count))
+    return sums.astype(dtype, copy=False)
 
 
 @implements(np.cross)

@@ -1,5 +1,6 @@
 """Coordinates: grids of them, geometric ranges, and conversions to and from flat positions."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from clarray._core.shell import NoKernel, device_among
 from clarray._layout import checked_shape
 from clarray._routines import ufuncs
 from clarray._routines.arithmetic import clip
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import arange, empty, linspace
 from clarray._routines.manipulation import broadcast_arrays
 from clarray._routines.operands import as_array, as_arrays, leave_to_numpy_if_small
@@ -153,8 +155,8 @@ def _as_indices(values: ClArray) -> ClArray:
 
 def _check_range(coordinates: Sequence[ClArray], extents: Sequence[int]) -> None:
     strays = [((x < 0) | (x >= extent)).any() for x, extent in zip(coordinates, extents)]
-    if any(strays):
-        raise ValueError(f"an index is out of bounds for size {tuple(extents)}")
+    message = f"an index is out of bounds for size {tuple(extents)}"
+    refuse_if_any(functools.reduce(operator.or_, strays), ValueError, message)
 
 
 def _flat_steps(extents: Sequence[int], order: Any) -> list[int]:

@@ -1,21 +1,30 @@
 """Histograms. NumPy lays out the edges, from the data's extremes; the device bins and counts."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._dtypes import FLOAT64, NDArray, computed_as, is_supported
+from clarray._dtypes import BOOL, FLOAT64, INT64, NDArray, computed_as, is_supported
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import asarray
-from clarray._routines.operands import on_host, on_one_device, prefer_numpy_on_cpu
+from clarray._routines.operands import (
+    is_traced,
+    kernel_operands,
+    miniature,
+    on_host,
+    on_one_device,
+    prefer_numpy_on_cpu,
+)
 from clarray._routines.registry import implements, in_numpy_if_small
-from clarray._routines.selection import binned
 
-__all__ = ["digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
+__all__ = ["bincount", "digitize", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
 @implements(np.histogram_bin_edges)
@@ -84,14 +93,53 @@ def histogram2d(
 @in_numpy_if_small
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     values, edges = on_one_device(x, bins)
-    known = edges.to_numpy()
+    side: Any = "left" if right else "right"
+    if isinstance(bins, ClArray) and is_traced(bins):
+        return _digitize_unseen(values, edges, side)
+    known = np.asarray(on_host(bins))
     np.digitize(np.empty(0, values.dtype), known)  # NumPy checks that they are monotonic.
     if np.isnan(known).any():
         raise NoKernel
-    side: Any = "left" if right else "right"
     if known[0] <= known[-1]:
         return np.searchsorted(edges, values, side)
     return len(known) - np.searchsorted(edges[::-1], values, side)
+
+
+@implements(np.bincount)
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
+    numbers, *rest = kernel_operands(x, *([] if weights is None else [weights]))
+    is_countable = numbers.ndim == 1 and np.can_cast(numbers.dtype, INT64)
+    is_weighable = all(w.shape == numbers.shape and w.dtype.kind != "c" for w in rest)
+    if not is_countable or not is_weighable or operator.index(minlength) < 0:
+        raise NoKernel
+    numbers = numbers.astype(np.uint8) if numbers.dtype == BOOL else numbers
+    least, greatest = algorithms.least_and_greatest(numbers.handle)
+    if least < 0:
+        raise ValueError("bincount takes no negative numbers")
+    return _binned(numbers, max(greatest + 1, operator.index(minlength)), *rest)
+
+
+def _binned(numbers: Any, bins: int, weights: Any = None) -> Any:
+    """`bincount` into so many bins. Numbers outside them are left out."""
+    numbers.device.queue.pool.check_size(bins * INT64.itemsize)
+    if weights is None:
+        return ClArray._wrap(algorithms.counted(numbers.handle, bins))
+    if numbers.size >= MAX_WEIGHTS or not numbers.device.target.has_float64:
+        raise FasterInNumPy
+    weights = weights.astype(computed_as(weights.dtype), copy=False)
+    sums: Any = ClArray._wrap(algorithms.summed(numbers.handle, weights.handle, bins, FLOAT64))
+    return sums + 0.0  # An empty bin holds 0.0, not -0.0.
+
+
+def _digitize_unseen(values: Any, edges: Any, side: Any) -> Any:
+    """For edges that may turn out to rise or to fall."""
+    np.digitize(miniature(values), miniature(edges))  # Checks their kinds and ranks.
+    is_rising = edges[0] <= edges[-1]
+    rising = np.where(is_rising, edges, edges[::-1])
+    message = "bins must be monotonically increasing or decreasing, and not NaN"
+    refuse_if_any(~(rising[:-1] <= rising[1:]), ValueError, message)
+    places = np.searchsorted(rising, values, side)
+    return np.where(is_rising, places, len(edges) - places)[()]
 
 
 def _is_edges(bins: Any) -> bool:
@@ -159,7 +207,7 @@ def _counts(columns: list[Any], edges: list[NDArray], bounds: Any, weights: Any)
     # Dropping the names lets the steps above fuse away.
     cells = np.where(is_inside, cells, -1)
     del bins, is_within, is_inside
-    return binned(cells, size, weights).reshape(shape)
+    return _binned(cells, size, weights).reshape(shape)
 
 
 def _is_nearly_even(edges: NDArray) -> bool:

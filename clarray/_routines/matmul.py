@@ -17,7 +17,7 @@ from clarray._core.shell import FasterInNumPy, NoKernel, device_among, handle_of
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
 from clarray._engine.step import HostFunction
 from clarray._engine.tape import is_fused
-from clarray._layout import Form, Layout, Shape, broadcast_shapes, dense, formed, layout_of
+from clarray._layout import Form, Layout, Shape, broadcast_shapes, dense, formed
 from clarray._routines.operands import delivered, on_one_device
 from clarray._routines.registry import implements
 from clarray._target import Target
@@ -161,25 +161,7 @@ def _saves_a_matrix(a: Handle, b: Handle, layout: Layout) -> bool:
 
 
 def _on_device(handle: Handle, dtype: DType) -> Handle:
-    if handle.form is not None and _is_ready(handle.form, dtype):
-        return handle
-    if handle.dtype != dtype:
-        handle = elementwise.copy(handle, dtype)
-    if handle.host is None:
-        return calls.on_device(handle)
-    form = _form_of_snapshot(layout_of(handle.host))
-    return Handle(handle.device, None, host.snapshot(handle), form)
-
-
-@lru_cache(maxsize=1024)
-def _form_of_snapshot(layout: Layout) -> Form:
-    return formed(layout.packed())[0]
-
-
-@lru_cache(maxsize=1024)
-def _is_ready(form: Form, dtype: DType) -> bool:
-    """Whether it is fit for `calls.call` wherever it starts, which a complex one need not be."""
-    return form.dtype == dtype and dtype.kind != "c" and form.layout.is_aligned
+    return calls.on_device(handle if handle.dtype == dtype else elementwise.copy(handle, dtype))
 
 
 @lru_cache(maxsize=1024)

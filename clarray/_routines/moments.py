@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from clarray._core.array import ClArray
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import FLOAT64
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import full_like
-from clarray._routines.operands import on_one_device
+from clarray._routines.operands import is_traced, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = ["average", "corrcoef", "cov"]
@@ -32,8 +34,7 @@ def average(
         dtype = np.result_type(source.dtype, weights.dtype, *at_least)
         total = weights.sum(axes, dtype, keepdims=keepdims)
         mean = np.multiply(source, weights, dtype=dtype).sum(axes, keepdims=keepdims) / total
-        if (total == 0).any():
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        refuse_if_any(total == 0, ZeroDivisionError, "Weights sum to zero, can't be normalized")
     if not returned:
         return mean
     totals = full_like(mean, total)
@@ -63,8 +64,8 @@ def cov(
         _checked(fweights, "fweights", count),
         _checked(aweights, "aweights", count),
     )
-    if fweights is not None and (fweights != np.rint(fweights)).any():
-        raise TypeError("fweights must be integer")
+    if fweights is not None:
+        refuse_if_any(fweights != np.rint(fweights), TypeError, "fweights must be integer")
     weights = (
         aweights if fweights is None else fweights if aweights is None else fweights * aweights
     )
@@ -73,8 +74,10 @@ def cov(
     else:
         means, total = average(variables, 1, weights), weights.sum()
         lost = ddof if aweights is None else ddof * (weights * aweights).sum() / total
-        freedom = float(total - lost)
-    if freedom <= 0:
+        freedom = total - lost
+    if isinstance(freedom, ClArray) and is_traced(freedom):
+        freedom = np.maximum(freedom, 0)
+    elif freedom <= 0:
         warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
         freedom = 0
     centred = (variables - means[:, None]).astype(variables.dtype, casting="same_kind", copy=False)
@@ -130,6 +133,5 @@ def _checked(weights: Any, name: str, count: int) -> Any:
         return None
     if weights.shape != (count,):
         raise RuntimeError(f"{name} must be a vector with a weight for each of {count} samples")
-    if (weights < 0).any():
-        raise ValueError(f"{name} cannot be negative")
+    refuse_if_any(weights < 0, ValueError, f"{name} cannot be negative")
     return weights.astype(FLOAT64, copy=False)

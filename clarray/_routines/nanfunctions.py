@@ -7,6 +7,7 @@ import numpy as np
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import real_part
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.operands import delivered, on_one_device
 from clarray._routines.quantiles import median_of, quantiles_of
 from clarray._routines.registry import implements, in_numpy_if_small
@@ -224,8 +225,8 @@ def _extreme(
 def _with_numbers(a: Any, axis: Any) -> Any:
     """The array, if each slice along the axis has an element that is not NaN."""
     (source,) = on_one_device(a)
-    if source.dtype.kind in "fc" and np.isnan(source).all(axis).any():
-        raise ValueError("All-NaN slice encountered")
+    if source.dtype.kind in "fc":
+        refuse_if_any(np.isnan(source).all(axis), ValueError, "All-NaN slice encountered")
     return source
 
 

@@ -11,6 +11,7 @@ from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._routines import statistics, ufuncs
 from clarray._routines.arithmetic import clip, where
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import arange
 from clarray._routines.operands import as_array, as_arrays, as_operands, leave_to_numpy_if_small
 from clarray._routines.registry import implements, in_numpy_if_small
@@ -118,8 +119,8 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     picks = picks.astype(np.intp, copy=False)
     if mode != "raise":
         picks = picks % count if mode == "wrap" else clip(picks, 0, count - 1)
-    elif ((picks < 0) | (picks >= count)).any():
-        raise ValueError("invalid entry in choice array")
+    else:
+        refuse_if_any((picks < 0) | (picks >= count), ValueError, "invalid entry in choice array")
     result = options[0]
     for number, option in enumerate(options):
         result = where(picks == number, option, result)

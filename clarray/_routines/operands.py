@@ -22,7 +22,7 @@ _PLAIN_TYPES = (np.ndarray, list, tuple, range, bool, *WEAK_TYPES)
 def as_array(value: Any, device: Device | None = None) -> ClArray:
     """A ClArray for plain numbers. Masked arrays, strings and the like are left to NumPy."""
     if isinstance(value, ClArray):
-        return asarray(value)
+        return value if type(value) is ClArray and not value.is_scalar else asarray(value)
     if type(value) not in _PLAIN_TYPES and not isinstance(value, np.generic):
         raise NoKernel
     data = np.asarray(value)
@@ -47,8 +47,12 @@ def on_one_device(*values: Any) -> list[Any]:
     """ClArrays for array-likes, and None for None. Calls with no elements are left to NumPy."""
     device = device_among(values)
     arrays = [None if x is None else as_array(x, device) for x in values]
-    if any(x is not None and x.size == 0 for x in arrays):
-        raise FasterInNumPy
+    handles = [x.handle for x in arrays if x is not None]
+    for handle in handles:
+        if not handle.size:
+            raise FasterInNumPy
+    if len(handles) > 1:
+        elementwise.device_of(handles)
     return arrays
 
 
@@ -57,7 +61,6 @@ def kernel_operands(*values: Any) -> list[Any]:
     if is_small_work(values):
         raise FasterInNumPy
     arrays = on_one_device(*values)
-    elementwise.device_of([x.handle for x in arrays])
     if any(map(lacks_precision, arrays)):
         raise FasterInNumPy
     return arrays
@@ -90,12 +93,18 @@ def is_in_numpys_reach(*values: Any) -> bool:
     )
 
 
+def is_traced(*values: Any) -> bool:
+    """Whether a function of these is being compiled, so that the host can't read any ClArray."""
+    device = device_among(values) or default_device()
+    if not tape_of(device).is_tracing:
+        return False
+    with device.lock:  # It may be another thread's trace.
+        return tape_of(device).is_tracing
+
+
 def prefer_numpy_on_cpu(*values: Any) -> None:
     """For where NumPy's algorithm beats the composition, if it can work without a copy."""
-    if (
-        is_in_numpys_reach(*values)
-        and not tape_of(device_among(values) or default_device()).is_tracing
-    ):
+    if is_in_numpys_reach(*values) and not is_traced(*values):
         raise FasterInNumPy
 
 
@@ -108,7 +117,7 @@ def leave_to_numpy_if_small(size: Any, *values: Any) -> None:
 
 def lacks_precision(array: ClArray) -> bool:
     """Whether it needs float64 on a device that has none."""
-    return real_part(array.dtype) == FLOAT64 and not array.device.target.has_float64
+    return not array.device.target.has_float64 and real_part(array.dtype) == FLOAT64
 
 
 # Giving results

@@ -23,8 +23,8 @@ from clarray._runtime.device import default_device
 
 Class = TypeVar("Class", bound=type)
 
-# Preparing a jump takes about as long as NumPy needs for this many times `min_kernel_size` draws.
-_JUMP_COST = 12
+# Preparing a jump takes as long as NumPy needs for so many draws.
+MIN_JUMPED_DRAWS = 24_576
 _PLAIN_TYPES = SCALAR_TYPES | {type(None), type, str}
 
 
@@ -99,12 +99,12 @@ class Generator(np.random.Generator):
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         if out is not None:
             return draw(self._plain.random, size, dtype, out=out)
-        if (shape := self._shape_to_jump(size)) and np.dtype(dtype) in (FLOAT32, FLOAT64):
+        if (shape := self._shape_to_jump(size, dtype)) and np.dtype(dtype) in (FLOAT32, FLOAT64):
             return random_pcg.uniform(self.bit_generator, shape, np.dtype(dtype), 0, 1)  # type: ignore[arg-type]
         return draw(self._plain.random, size, dtype)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        if (shape := self._shape_to_jump(size)) and _is_real(low) and _is_real(high):
+        if (shape := self._shape_to_jump(size, FLOAT64)) and _is_real(low) and _is_real(high):
             width = float(high) - float(low)
             if 0 < width < math.inf:
                 return random_pcg.uniform(self.bit_generator, shape, FLOAT64, float(low), width)  # type: ignore[arg-type]
@@ -116,14 +116,15 @@ class Generator(np.random.Generator):
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.bit_generator,)
 
-    def _shape_to_jump(self, size: Any) -> Shape | None:
+    def _shape_to_jump(self, size: Any, dtype: Any) -> Shape | None:
         """The shape of a draw that the device can make, and that is large enough to pay."""
         refuse_in_trace()
         if size is None or type(self.bit_generator) is not np.random.PCG64:
             return None
         shape = checked_shape(size)
-        least = _JUMP_COST * max(default_device().min_kernel_size, random_pcg.ROW)
-        return shape if math.prod(shape) >= least else None
+        device = default_device()
+        is_large = math.prod(shape) >= max(MIN_JUMPED_DRAWS, 2 * device.min_kernel_size)
+        return shape if is_large and (dtype == FLOAT32 or device.target.has_float64) else None
 
 
 @_delegating

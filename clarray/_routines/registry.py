@@ -1,6 +1,7 @@
 """Connects clarray's routines to NumPy's names, and gives every other name its fallback."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable
 from types import ModuleType
@@ -20,11 +21,23 @@ Routine = TypeVar("Routine", bound=Callable[..., Any])
 
 # See `with_shortcuts`. Routines that are `in_numpy_if_small` have the one for small arrays too.
 _REPEATABLE = {
-    *(np.all, np.any, np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
+    *(np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
     *(np.mean, np.std, np.var, np.clip, np.round, np.roll, np.zeros_like, np.ones_like),
+    *(np.nansum, np.nanprod, np.nanmin, np.nanmax, np.nanmean, np.nanvar, np.nanstd, np.ptp),
 }
 _QUICK_IF_SMALL = _REPEATABLE | {
-    *(np.where, np.cumsum, np.cumprod, np.dot, np.vdot, np.matmul, np.trace, np.sort),
+    *(
+        np.all,
+        np.any,
+        np.where,
+        np.cumsum,
+        np.cumprod,
+        np.dot,
+        np.vdot,
+        np.matmul,
+        np.trace,
+        np.sort,
+    ),
     *(np.searchsorted, np.concatenate, np.stack, np.hstack, np.vstack, operator.getitem),
 }
 # In a compiled function, any other routine pins the numbers that it is given.
@@ -49,6 +62,11 @@ def implements(
                 return routine(*args, **kwargs)
             except NoKernel as reason:
                 is_by_choice = isinstance(reason, FasterInNumPy)
+            except TypeError:
+                # Other versions of NumPy have other parameters, such as `interpolation`.
+                if _takes(routine, args, kwargs) or not _takes(functions[0], args, kwargs):
+                    raise
+                is_by_choice = False
             return run_in_numpy(functions[0], args, kwargs, is_by_choice)
 
         own, public = functions[0], with_fallback
@@ -75,6 +93,15 @@ def in_numpy_if_small(routine: Routine) -> Routine:
 
     choosing.is_in_numpy_if_small = True  # type: ignore[attr-defined]
     return choosing  # type: ignore[return-value]
+
+
+def _takes(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether it is known to have a parameter for each argument."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 @functools.cache

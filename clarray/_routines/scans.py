@@ -13,8 +13,14 @@ from clarray._core.ufunc_calls import axes_of
 from clarray._dtypes import BOOL, FLOAT16, FLOAT64, computed_as, real_part
 from clarray._layout import Shape, common_order
 from clarray._routines.creation import full, zeros
-from clarray._routines.indexing import picked
-from clarray._routines.operands import along, delivered, kernel_operands, prefer_numpy_on_cpu
+from clarray._routines.gathering import picked
+from clarray._routines.operands import (
+    along,
+    delivered,
+    is_traced,
+    kernel_operands,
+    prefer_numpy_on_cpu,
+)
 from clarray._routines.registry import implements
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
@@ -132,7 +138,8 @@ def _scan(
     wide = computed_as(dtype)
     # A chunk's own product may overflow where the running one, which met a zero, never does.
     may_overflow = ufunc is np.multiply and dtype.kind in "fc"
-    if may_overflow:
+    is_serial = may_overflow and is_traced(source)  # An operator can't try again in NumPy.
+    if may_overflow and not is_serial:
         prefer_numpy_on_cpu(source)
         # Chunks' products near 1 round with a bias, which millions of them would build up.
         wide = np.result_type(wide, FLOAT64) if source.device.target.has_float64 else wide
@@ -148,10 +155,10 @@ def _scan(
         order = common_order([values.layout.broadcast_to(source.shape)], source.ndim)
         values = source.transpose(order).handle
     result = algorithms.scanned(
-        op, values, order.index(axis), wide, None if heads is None else heads.handle
+        op, values, order.index(axis), wide, None if heads is None else heads.handle, is_serial
     )
     totals: Any = ClArray._wrap(algorithms.transposed_back(result, order))
     totals = totals.astype(dtype, copy=False)
-    if may_overflow and not np.isfinite(totals).all():
+    if may_overflow and not is_serial and not np.isfinite(totals).all():
         raise FasterInNumPy
     return totals

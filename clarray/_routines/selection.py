@@ -1,24 +1,21 @@
 """Picking and placing elements by position or by mask."""
 
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._core import algorithms
 from clarray._core.array import ClArray
-from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._dtypes import BOOL, FLOAT64, INT64, computed_as
+from clarray._core.shell import NoKernel
+from clarray._dtypes import BOOL, INT64
 from clarray._routines.creation import arange
-from clarray._routines.indexing import picked, taken
+from clarray._routines.gathering import picked, taken
 from clarray._routines.operands import as_arrays, kernel_operands, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [
     "argwhere",
-    "bincount",
     "compress",
     "count_nonzero",
     "extract",
@@ -73,7 +70,8 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     if axis is None:
         source, axis = source.ravel(), 0
     axis = normalize_axis_index(axis, source.ndim)
-    return taken(source, _by_mode(index, source.shape[axis], mode), axis)
+    pick = taken if mode == "raise" else picked
+    return pick(source, _by_mode(index, source.shape[axis], mode), axis)
 
 
 @implements(np.put)
@@ -141,32 +139,6 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 def extract(condition: Any, arr: Any) -> Any:
     chosen, source = as_arrays(condition, arr)
     return compress(chosen.reshape(-1), source)
-
-
-@implements(np.bincount)
-def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
-    numbers, *rest = kernel_operands(x, *([] if weights is None else [weights]))
-    is_countable = numbers.ndim == 1 and np.can_cast(numbers.dtype, INT64)
-    is_weighable = all(w.shape == numbers.shape and w.dtype.kind != "c" for w in rest)
-    if not is_countable or not is_weighable or operator.index(minlength) < 0:
-        raise NoKernel
-    numbers = numbers.astype(np.uint8) if numbers.dtype == BOOL else numbers
-    least, greatest = map(int, (numbers.min(), numbers.max()))
-    if least < 0:
-        raise ValueError("bincount takes no negative numbers")
-    return binned(numbers, max(greatest + 1, operator.index(minlength)), *rest)
-
-
-def binned(numbers: Any, bins: int, weights: Any = None) -> Any:
-    """`bincount` into so many bins. Numbers outside them are left out."""
-    numbers.device.queue.pool.check_size(bins * INT64.itemsize)
-    if weights is None:
-        return ClArray._wrap(algorithms.counted(numbers.handle, bins))
-    if numbers.size >= MAX_WEIGHTS or not numbers.device.target.has_float64:
-        raise FasterInNumPy
-    weights = weights.astype(computed_as(weights.dtype), copy=False)
-    sums: Any = ClArray._wrap(algorithms.summed(numbers.handle, weights.handle, bins, FLOAT64))
-    return sums + 0.0  # An empty bin holds 0.0, not -0.0.
 
 
 def _by_mode(index: Any, extent: int, mode: Any) -> Any:

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from clarray._core.shell import NoKernel
 from clarray._routines.creation import empty_like, full, ones
-from clarray._routines.indexing import picked, place
+from clarray._routines.gathering import picked, place
 from clarray._routines.operands import miniature, on_one_device, prefer_numpy_on_cpu
 from clarray._routines.registry import implements, in_numpy_if_small
 

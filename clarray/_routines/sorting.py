@@ -9,6 +9,7 @@ from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._dtypes import INT64
+from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import asarray
 from clarray._routines.operands import (
     as_array,
@@ -80,8 +81,9 @@ def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
 
 def _checked_sorter(sorter: Any, length: int) -> Any:
     is_index = sorter.dtype.kind in "iu" and np.can_cast(sorter.dtype, INT64)
-    if not is_index or sorter.shape != (length,) or ((sorter < 0) | (sorter >= length)).any():
+    if not is_index or sorter.shape != (length,):
         raise NoKernel  # NumPy has the errors.
+    refuse_if_any((sorter < 0) | (sorter >= length), ValueError, "Sorter index out of range.")
     return sorter
 
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import primitives, ufunc_calls
+from clarray._core import host, primitives, ufunc_calls
 from clarray._core.array import ClArray
-from clarray._core.shell import NoKernel, handle_of, output_of
+from clarray._core.shell import handle_of, output_of
 from clarray._core.ufunc_calls import ABSENT, axes_of
 from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from clarray._routines import ufuncs
-from clarray._routines.creation import asarray
-from clarray._routines.operands import delivered
+from clarray._routines.operands import as_array, delivered, is_in_numpys_reach, is_traced
 from clarray._routines.registry import implements
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
@@ -78,14 +77,14 @@ def min(
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return _reduce(np.logical_or, a, axis, BOOL, out, keepdims, ABSENT, where)
+    return _truth(np.logical_or, a, axis, out, keepdims, where)
 
 
 @implements(np.all)
 def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    return _reduce(np.logical_and, a, axis, BOOL, out, keepdims, ABSENT, where)
+    return _truth(np.logical_and, a, axis, out, keepdims, where)
 
 
 @implements(np.argmax)
@@ -108,7 +107,7 @@ def mean(
     *,
     where: Any = True,
 ) -> Any:
-    source = _as_array(a)
+    source = as_array(a)
     count = _count(source, axis, keepdims, where)
     if type(count) is int and count == 0:
         warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
@@ -135,7 +134,7 @@ def var(
         if ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         ddof = correction
-    source = _as_array(a)
+    source = as_array(a)
     dtype = _float_dtype(source, dtype)
     if mean is ABSENT or mean is None:
         total = _reduce(np.add, source, axis, dtype, None, True, ABSENT, where)
@@ -189,6 +188,21 @@ def _reduce(
     return ClArray._wrap_result(result) if out is None else out
 
 
+def _truth(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any, where: Any) -> Any:
+    is_plain = axis is out is None and keepdims is False and where is True
+    if is_plain and _is_mask_at_hand(a):  # NumPy stops at the first element that decides it.
+        (answer,) = host.run(a.device, ufunc.reduce, [a.handle], axis=None)
+        return ClArray._wrap_result(answer)
+    return _reduce(ufunc, a, axis, BOOL, out, keepdims, ABSENT, where)
+
+
+def _is_mask_at_hand(a: Any) -> bool:
+    if type(a) is not ClArray or a.dtype != BOOL or is_traced(a):
+        return False
+    storage = a.handle.storage
+    return bool(storage and not storage.is_stale and a.flags.forc and is_in_numpys_reach(a))
+
+
 def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     source = handle_of(a)
     if axis is not None:
@@ -197,12 +211,6 @@ def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
         raise TypeError(f"out must hold indices, which {out.dtype} does not")
     keepdims = keepdims is not ABSENT and bool(keepdims)
     return delivered(ClArray._wrap_result(primitives.arg_reduce(op, source, axis, keepdims)), out)
-
-
-def _as_array(a: Any) -> ClArray:
-    if isinstance(a, np.ndarray) and type(a) is not np.ndarray:
-        raise NoKernel
-    return a if type(a) is ClArray and not a.is_scalar else asarray(a)
 
 
 def _float_dtype(source: ClArray, dtype: Any) -> Any:

@@ -34,18 +34,16 @@ def compact(dtype: DType | None, length: int, target: Target) -> Procedure:
     return builder.finish("compact")
 
 
-def _group(target: Target) -> int:
-    return target.group_size if target.is_gpu else 1
-
-
 def _span(length: int, target: Target) -> int:
-    return parts.span_of(length, _PARTS_PER_UNIT * target.compute_units, 16 * _group(target))
+    return parts.span_of(
+        length, _PARTS_PER_UNIT * target.compute_units, 16 * parts.group_of(target)
+    )
 
 
 def _launch(
     builder: Builder, file: str, dtype: DType, buffers: dict[str, int], length: int, **names: int
 ) -> None:
-    target, group = builder.target, _group(builder.target)
+    target, group = builder.target, parts.group_of(builder.target)
     builder.launch(
         f"tally group mask {file}",
         dtype,

@@ -34,6 +34,8 @@ class Scan(NamedTuple):
     outer: int
     length: int
     inner: int
+    is_serial: bool = False
+    """Whether a line's items must be taken one by one, however slow that is."""
 
     @property
     def names(self) -> dict[str, Op | str]:
@@ -50,7 +52,7 @@ def scan(work: Scan, has_heads: bool, target: Target) -> Procedure:
 
 
 def add_scan(builder: Builder, work: Scan, values: int, heads: int | None, results: int) -> None:
-    is_tiled = work.inner == 1 and builder.target.is_gpu
+    is_tiled = work.inner == 1 and builder.target.is_gpu and not work.is_serial
     (_add_rows if is_tiled else _add_lines)(builder, work, values, heads, results)
 
 
@@ -86,6 +88,7 @@ def _add_lines(builder: Builder, work: Scan, values: int, heads: int | None, res
     lines, chunk = work.outer * work.inner, _chunk(work, builder.target)
     chunk = chunk if heads is None else min(chunk, _HEADED_CHUNK)
     chunks = ceil_div(work.length, chunk)
+    block = _BLOCK if work.dtype.itemsize <= 8 else _BLOCK // 2
     has_long_items = not builder.target.is_gpu and work.inner == 1 and work.length >= 1024
 
     def launch(is_totals: bool, **buffers: int) -> None:
@@ -97,7 +100,7 @@ def _add_lines(builder: Builder, work: Scan, values: int, heads: int | None, res
             | {"chunk": chunk, "chunks": chunks},
             lines * chunks,
             1 if has_long_items else 0,
-            BLOCK=_BLOCK if work.dtype.itemsize <= 8 else _BLOCK // 2,
+            BLOCK=1 if work.is_serial else block,
             IS_INNERMOST=work.inner == 1,
             HEADED=heads is not None,
             TOTALS=is_totals,
@@ -117,6 +120,8 @@ def _add_lines(builder: Builder, work: Scan, values: int, heads: int | None, res
 def _chunk(work: Scan, target: Target) -> int:
     """How much of a line one work-item takes. A line in one chunk is read only once."""
     lines = work.outer * work.inner
+    if work.is_serial:
+        return work.length
     if target.is_gpu:
         chunks = ceil_div(_LINES_PER_UNIT * target.compute_units, lines)
         is_whole = lines * 2 > _LINES_PER_UNIT * target.compute_units

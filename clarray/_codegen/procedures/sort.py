@@ -1,10 +1,9 @@
-"""Stable sorts of the rows of a dense array, and searches of a sorted table."""
+"""Stable sorts of the rows of a dense array."""
 
 from functools import lru_cache
 
 import numpy as np
 
-from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
 from clarray._codegen.procedures.radix import add_radix_sort
@@ -17,8 +16,6 @@ _MIN_RADIX_LENGTH = 2048
 # Items to a work-item in a merged tile, by their size in bytes.
 _MERGED_ITEMS = {4: 9, 8: 5, 16: 3}
 _PTX_MERGED_ITEMS = {4: 17, 8: 17, 16: 9}
-# Searches in step thrash a GPU's cache in a table with more bytes than this.
-_CACHED_TABLE = 8 << 20
 
 
 @lru_cache(maxsize=256)
@@ -31,33 +28,6 @@ def sort(dtype: DType, rows: int, length: int, is_tracked: bool, target: Target)
     else:
         add_radix_sort(builder, dtype, rows, length, is_tracked)
     return builder.finish("sort")
-
-
-@lru_cache(maxsize=256)
-def search(dtype: DType, length: int, count: int, is_right: bool, target: Target) -> Procedure:
-    """Takes a table of `length` and `count` values."""
-    builder, is_cached = Builder(target, 2), length * dtype.itemsize <= _CACHED_TABLE
-    batch = (2 if is_cached else 1) if target.is_gpu else 16
-    position = parts.position_type(length)
-    has_vectors = dtype.kind != "c" and dtype != np.float16 and position == parts.UINT32
-    builder.launch(
-        "order search",
-        _compared_as(dtype),
-        {"table": 0, "values": 1, "places": builder.out},
-        {"length": length, "count": count},
-        ceil_div(count, batch),
-        0 if target.is_gpu else min(target.group_size, 16),
-        Position=scalar_type(position),
-        IN_VECTORS=has_vectors and not target.is_gpu,
-        BATCH=batch,
-        RIGHT=is_right,
-        IS_HALF=dtype == np.float16,
-    )
-    return builder.finish("search")
-
-
-def _compared_as(dtype: DType) -> DType:
-    return parts.bits_type(dtype) if dtype == np.float16 else dtype
 
 
 def _add_merges(
@@ -82,7 +52,7 @@ def _add_merges(
             items = ceil_div(rows, rows_per_tile) * pieces * group
         builder.launch(
             f"order merge {file}",
-            _compared_as(dtype),
+            parts.compared_as(dtype),
             {"values": values, "origins": origins, "sorted": merged, "sorted_origins": moved},
             {"rows": rows, "length": length, **numbers},
             items,
