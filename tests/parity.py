@@ -8,6 +8,7 @@ import copy
 import math
 import operator
 import pickle
+import re
 import warnings
 from fractions import Fraction
 
@@ -49,9 +50,19 @@ def _inputs(n):
 
 
 def cases(text):
-    """Parametrize a test's `case` by the lines of a text."""
+    """Parametrize a test's `case` by the lines of a text.
+
+    A line that starts with "NumPy 2.2+: " holds only from that version on.
+    """
     lines = [line.strip() for line in text.strip().splitlines()]
-    return pytest.mark.parametrize("case", [line for line in lines if line])
+    return pytest.mark.parametrize("case", [_case(line) for line in lines if line])
+
+
+def _case(line):
+    if not (marked := re.fullmatch(r"NumPy (\S+)\+: (.*)", line)):
+        return line
+    is_older = np.lib.NumpyVersion(np.__version__) < f"{marked[1]}.0"
+    return pytest.param(marked[2], marks=pytest.mark.skipif(is_older, reason="an older NumPy"))
 
 
 def check(case, rtol=0.0):

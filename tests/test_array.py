@@ -80,7 +80,8 @@ def test_attributes_and_methods(device, case):
     a + b, a - 1, 2 * a, a / 4, -a, +a, abs(a), a**2, a // 2, a % 3, divmod(a, 2), divmod(9, i)
     i & 3, 1 | i, i ^ i, ~i, u << 1, 64 >> u, ~m, 2**u, m**2
     a < b, a <= 0, 0 < a, a >= v, a == b, a != 1
-    a == None, a != "x", s == "x", z != None, a == object(), a == Fraction(1), k != [None] * 4
+    a == None, a != "x", z != None, a == object(), a == Fraction(1), k != [None] * 4
+    NumPy 2.3+: s == "x"
     a == k[:3]  # raises
     a < None  # raises
     a + "x"  # raises
@@ -112,7 +113,7 @@ def test_operators(device, case):
     bool(a)  # raises
     float(a)  # raises
     operator.index(s)  # raises
-    operator.index(m[0, 0])  # raises
+    NumPy 2.3+: operator.index(m[0, 0])  # raises
     hash(s), hash(j), {2: "found"}[j]
     hash(z)  # raises
     round(s), round(s, 1), round(j), math.floor(s), math.sqrt(j), s.is_integer()

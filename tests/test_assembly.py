@@ -23,7 +23,8 @@ import clarray
     np.delete(a, -1, 0), xp.delete(a, 3), xp.delete(a, slice(1, 3), 0), xp.delete(v, slice(3, 1))
     np.delete(v, k), xp.delete(v, m[0]), xp.delete(v, slice(None, None, -2)), xp.delete(v, [])
     np.insert(v, 1, 9.5), xp.insert(a, -1, v, 0), xp.insert(a, n, b[:, 0], 1), xp.insert(v, 0, v)
-    x = xp.pad(a, ((1, 2), (0, 1))); np.trim_zeros(x), xp.trim_zeros(x, "B", 0), xp.trim_zeros(x[0])
+    x = xp.pad(v + 9, (1, 2)); np.trim_zeros(x), xp.trim_zeros(x, "B"), xp.trim_zeros(x * 0)
+    NumPy 2.2+: x = xp.pad(a, ((1, 2), (0, 1))); np.trim_zeros(x), xp.trim_zeros(x, "B", 0)
     np.pad(a, 1), xp.pad(a, (1, 2), constant_values=((1, 2), (3, 4))), xp.pad(a, 0), xp.pad(e, 1)
     xp.pad(v, (1, 2), constant_values=(7, s)), xp.pad(v, 1, "empty")[1:-1]
     [xp.pad(a, ((1, 2), (3, 0)), mode) for mode in ("edge", "reflect", "symmetric", "wrap")]
@@ -73,7 +74,7 @@ def test_copies_in_every_mode(device, case):
     xp.delete(a, [True], 0)  # raises
     xp.insert(a, 7, 0, 0)  # raises
     xp.insert(a, 0, [1, 2, 3], 0)  # raises
-    xp.trim_zeros(v, "x")  # raises
+    NumPy 2.2+: xp.trim_zeros(v, "x")  # raises
     xp.pad(a, -1)  # raises
     xp.pad(a, 1.0)  # raises
     xp.pad(a, (1, 2, 3))  # raises

@@ -227,8 +227,9 @@ def test_a_cpu_shares_the_lines_among_its_cores(dtype):
         assert_close(got, want)
 
 
-def test_the_ends_of_a_real_spectrum_are_real(with_vkfft):
-    signal = np.random.default_rng(0).random((3, 6000), "f4")
+@pytest.mark.parametrize("length", [2, 12, 20_000])
+def test_the_ends_of_a_real_spectrum_are_real(with_vkfft, length):
+    signal = np.random.default_rng(0).random((3, length), "f4")
     spectrum = np.fft.rfft(clarray.asarray(signal))
     assert_close(spectrum, np.fft.rfft(signal))
     assert not spectrum[:, [0, -1]].imag.any()

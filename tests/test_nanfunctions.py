@@ -24,7 +24,8 @@ HOLES = "d[::2, 1] = d[:, 2] = d[1, 3] = a[0, 0] = c[0, 0] = np.nan; "
     xp.nanvar(d, 1, keepdims=True, mean=xp.nanmean(d, 1, keepdims=True)), xp.nanstd(z, ddof=1)
     xp.nanmedian(d), np.nanmedian(d, 0), xp.nanmedian(d, 1, keepdims=True), xp.nanmedian(i, 0)
     xp.nanmedian(a, 0, out=v), xp.nanmedian(d * np.nan), xp.nanmedian(t, (0, 1))
-    xp.nanquantile(d, 0.3), np.nanquantile(d, [0, 0.4, 1], 0), xp.nanpercentile(a, 70, 1)
+    xp.nanquantile(d, 0.3), np.nanquantile(d, [0, 0.4, 1], 0)
+    NumPy 2.4+: xp.nanpercentile(a, 70, 1)
     xp.nanpercentile(i, [10, 50], 1, keepdims=True), xp.nanquantile(d, [[0.5, 0.9]], 1)
     [xp.nanquantile(d, [0.2, 0.5], 0, method=x) for x in ("lower", "nearest", "midpoint")]
     xp.nanargmax(d, 0)  # raises

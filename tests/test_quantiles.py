@@ -20,7 +20,8 @@ import clarray
     xp.quantile(u, 0.4, 1, keepdims=True), xp.quantile(i, [0, 1])
     xp.quantile(a, s / 4), xp.quantile(z, 1)
     xp.quantile(a, 0.3, 0, out=v), xp.quantile(a, [0.5], keepdims=True), xp.quantile(a, d[0] ** 2)
-    xp.percentile(a, 33), np.percentile(i, [25, 75], 1), xp.percentile(a.astype("f2"), 12.5, 0)
+    np.percentile(i, [25, 75], 1)
+    NumPy 2.4+: xp.percentile(a, 33), xp.percentile(a.astype("f2"), 12.5, 0)
     [xp.quantile(i, [0, 0.1, 0.5, 0.7, 1], 0, method=x) for x in ("lower", "higher", "nearest")]
     xp.quantile(a, [0, 0.2, 0.5, 1], 0, method="midpoint"), xp.quantile(m, 0.5, method="lower")
     xp.lexsort((a[0], i[1])), np.lexsort(i), xp.lexsort([m, u, a], 0)

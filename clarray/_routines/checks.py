@@ -7,6 +7,7 @@ import numpy as np
 
 from clarray._core import algorithms, primitives
 from clarray._core.array import ClArray
+from clarray._core.handle import Handle
 from clarray._dtypes import INT64, UINT64, NDArray
 from clarray._routines.operands import is_traced
 
@@ -19,12 +20,22 @@ def checked_indices(indices: dict[int, ClArray], shape: tuple[int, ...]) -> dict
     """For each axis, its index as int64 from 0 on; or an IndexError."""
     # As in NumPy, the largest uint64 wrap around to negative numbers.
     signed = {n: x.astype(INT64) if x.dtype == UINT64 else x for n, x in indices.items()}
+    signed = {axis: _fetched_if_small(index) for axis, index in signed.items()}
     # All are checked first, since a check may flush, and would store what is made before it.
     negative = [n for n, index in signed.items() if _check_index(index, shape[n], n)]
     return {
         axis: _from_the_start(index, shape[axis]) if axis in negative else _as_int64(index)
         for axis, index in signed.items()
     }
+
+
+def _fetched_if_small(index: ClArray) -> ClArray:
+    """One read then serves the check and all the work on it."""
+    handle = index.handle
+    is_small = 0 < handle.size < handle.device.min_kernel_size
+    if handle.storage is None or handle.storage.is_protected or not is_small:
+        return index
+    return ClArray._wrap(Handle(handle.device, primitives.to_numpy(handle)))
 
 
 def _check_index(index: Any, extent: int, axis: int) -> bool:

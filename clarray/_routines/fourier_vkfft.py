@@ -5,7 +5,7 @@ VkFFT's real transforms are not used: they pack two lines into one, so that a Na
 in one line spoils its neighbour.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from math import pi
 from typing import Any
 
@@ -15,7 +15,7 @@ from clarray._core import primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.shell import FasterInNumPy
-from clarray._dtypes import FLOAT64, real_part
+from clarray._dtypes import FLOAT64, DType, real_part
 from clarray._layout import dense, order_like
 from clarray._routines.creation import arange
 from clarray._routines.operands import along
@@ -25,8 +25,8 @@ from clarray._runtime.device import Device
 Lengths = dict[int, int]
 """The length of the transform along each axis. A real transform's halved axis comes last."""
 
-# Up to this length NumPy works out the factors sooner than the device could be told to.
-_MAX_HOST_TWIDDLES = 1 << 11
+# For longer lines they are worked out in the kernel, rather than sent to it at each call.
+_MAX_KEPT_TWIDDLES = 1 << 13
 
 
 def transform(kind: str, source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> Any:
@@ -63,12 +63,25 @@ def _half_spectrum_by_pairs(source: Any, n: int, scale: float) -> Any:
     _transform_in_place(pairs.handle, {axis: m}, is_inverse=False)
     spectrum: Any = ClArray._wrap(primitives.cycled(pairs.handle, m + 1))
     mirrored = spectrum[..., ::-1].conj()
-    k: Any = np.arange(m + 1) if m < _MAX_HOST_TWIDDLES else arange(m + 1, device=source.device)
-    step = real_part(dtype).type(pi / m)
-    # The sine is taken from the nearer end, so that the last term is as real as the first.
-    sines = np.sin(np.minimum(k, m - k).astype(step.dtype) * step)
-    twiddles = (sines + 1j * np.cos(k.astype(step.dtype) * step)) * (scale / 2)
+    real = real_part(dtype)
+    if m < _MAX_KEPT_TWIDDLES:
+        twiddles = _kept_twiddles(m, real, scale)
+    else:
+        twiddles = _twiddles(arange(m + 1, device=source.device), real, scale)
     return (spectrum + mirrored) * (scale / 2) - (spectrum - mirrored) * twiddles
+
+
+def _twiddles(k: Any, real: DType, scale: float) -> Any:
+    """For k from 0 to m, `1j * exp(-1j * pi * k / m) * scale / 2`."""
+    m = len(k) - 1
+    # The sine is taken from the nearer end, so that the last term is as real as the first.
+    sines = np.sin(np.minimum(k, m - k).astype(real) * (pi / m))
+    return (sines + 1j * np.cos(k.astype(real) * (pi / m))) * (scale / 2)
+
+
+@lru_cache(maxsize=16)
+def _kept_twiddles(m: int, real: DType, scale: float) -> Any:
+    return _twiddles(np.arange(m + 1), real, scale)
 
 
 def _to_real(source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> Any:

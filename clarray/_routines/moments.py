@@ -16,6 +16,9 @@ from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = ["average", "corrcoef", "cov"]
 
+# Without `rowvar`, NumPy takes a lone row of y to be one variable. Before 2.2 it did so for m too.
+_TURNS_ONE_ROW = np.lib.NumpyVersion(np.__version__) >= "2.2.0"
+
 
 @implements(np.average)
 @in_numpy_if_small
@@ -119,9 +122,10 @@ def _variables(m: Any, y: Any, rowvar: bool, dtype: Any) -> Any:
     if dtype is None:
         dtype = np.result_type(*(each.dtype for each in given), FLOAT64)
     blocks = [each if each.ndim == 2 else each.reshape(1, -1) for each in given]
-    if not rowvar:  # NumPy takes one row to be one observation in m, but one variable in y.
+    if not rowvar:
+        is_m_turned = m.ndim == 2 and (len(m) > 1 or _TURNS_ONE_ROW)
         blocks = [
-            blocks[0].T if m.ndim == 2 else blocks[0],
+            blocks[0].T if is_m_turned else blocks[0],
             *(block.T if len(block) > 1 else block for block in blocks[1:]),
         ]
     blocks = [block.astype(dtype, copy=False) for block in blocks]

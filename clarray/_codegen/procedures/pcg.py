@@ -25,12 +25,17 @@ def steps_for(dtype: DType, count: int) -> int:
 
 def stream(state: int, increment: int, spare: int, offset_and_scale: NDArray) -> NDArray:
     """The kernel's `Stream`, as words."""
-    fields = [(spare << 128 | state).to_bytes(24, "little")]
-    factor, term = _MULTIPLIER, increment
+    fields = (spare << 128 | state).to_bytes(24, "little") + _jumps(increment)
+    return np.frombuffer(fields + offset_and_scale.tobytes(), UINT64)
+
+
+@lru_cache(maxsize=64)
+def _jumps(increment: int) -> bytes:
+    jumps, factor, term = [], _MULTIPLIER, increment
     for _ in range(_JUMPS):
-        fields.append((term << 128 | factor).to_bytes(32, "little"))
+        jumps.append((term << 128 | factor).to_bytes(32, "little"))
         factor, term = factor * factor & _MASK, (factor + 1) * term & _MASK
-    return np.frombuffer(b"".join([*fields, offset_and_scale.tobytes()]), UINT64)
+    return b"".join(jumps)
 
 
 @lru_cache(maxsize=256)
