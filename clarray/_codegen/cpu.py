@@ -26,6 +26,8 @@ from clarray._codegen.writer import (
 from clarray._dtypes import BOOL, INT64, DType, real_part
 from clarray._target import Target
 
+# With so few values, and items of a byte or two, a step is over before its checks are.
+_LIGHT_BODY = 24
 # A result this large would not be in the cache when it is next read.
 _STREAMED_BYTES = 1 << 24
 _STREAM = """#if defined(__x86_64__) || defined(__SPIR__) || defined(__SPIRV__)
@@ -88,18 +90,29 @@ class CpuWriter(Writer):
             return
         step = f"(ulong)next / {self.width}"
         interior = Interior.of_wraps(self.lane, self.nest.indices())
-        with self._each_vector(start, stop), self._each_row_of_band():
-            if interior.edges and not self.is_narrow:
-                low = self.arguments.size("low", interior.start)
-                high = self.arguments.size("high", interior.stop - self.width)
-                with self.block(f"if (next >= {low} && next <= {high})"):
-                    self.line(f"const long {name} = next, skip = 0;")
-                    self._interior = interior
+        is_light = len(self.nest.values) <= _LIGHT_BODY and all(
+            access.dtype.itemsize <= 2
+            for access in self.nest.accesses()
+            if self.lane in access.at.variables
+        )
+        if self.is_narrow or not (interior.edges or is_light):
+            with self._each_vector(start, stop), self._each_row_of_band():
+                yield step
+            return
+        # Whole vectors between the edges get a loop of their own, with nothing to check.
+        low = self.arguments.size("low", interior.start)
+        high = self.arguments.size("high", interior.stop - self.width)
+        last = self.let_index(f"min({high}, (long){stop} - 1)")
+        with self.block(f"for (long next = {start}; next < {stop}; next += {self.width})"):
+            with self.block(f"if (next >= {low}) for (; next <= {last}; next += {self.width})"):
+                self.line(f"const long {name} = next, skip = 0;")
+                self._interior = interior
+                with self._each_row_of_band():
                     yield step
-                    self._interior = None
-                with self.block("else"):
-                    yield step
-            else:
+                self._interior = None
+            self.line(f"if (next >= {stop}) break;")
+            self._place_vector()
+            with self._each_row_of_band():
                 yield step
 
     @contextmanager
@@ -137,14 +150,17 @@ class CpuWriter(Writer):
 
     @contextmanager
     def _each_vector(self, start: str, stop: str) -> Iterator[None]:
-        name, width = self.var(self.lane), self.width
-        with self.block(f"for (long next = {start}; next < {stop}; next += {width})"):
-            if self.is_narrow:
-                self.line(f"const long {name} = 0;")
-            else:
-                self.line(f"const long {name} = min(next, {self.extent(self.lane)} - {width});")
-                self.line(f"const long skip = next - {name};")
+        with self.block(f"for (long next = {start}; next < {stop}; next += {self.width})"):
+            self._place_vector()
             yield
+
+    def _place_vector(self) -> None:
+        name = self.var(self.lane)
+        if self.is_narrow:
+            self.line(f"const long {name} = 0;")
+        else:
+            self.line(f"const long {name} = min(next, {self.extent(self.lane)} - {self.width});")
+            self.line(f"const long skip = next - {name};")
 
     def load(self, value: Value) -> Names:
         if value in self._blocks:
