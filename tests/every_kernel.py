@@ -11,7 +11,7 @@ import numpy as np
 from helpers import assert_same, counting, sample
 
 import clarray
-from clarray._routines.random_numpy import MIN_JUMPED_DRAWS
+from clarray._routines.random_pcg import MIN_DRAWS
 from clarray._runtime import pool
 
 # No multiples of a vector or a work-group, so that every kernel has a ragged end.
@@ -160,7 +160,7 @@ def products(xp):
 def random_bits(xp):
     rng = xp.random.default_rng(1)
     for dtype in ("f8", "f4", "f4"):
-        yield rng.random(MIN_JUMPED_DRAWS + 11, dtype)
+        yield rng.random(MIN_DRAWS + 11, dtype)
     fast = clarray.random.fast_rng(1).integers(0, 9, LENGTH)  # NumPy has no such stream.
     yield fast if xp is clarray else fast.to_numpy()
 

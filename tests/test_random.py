@@ -46,8 +46,31 @@ def test_large_uniform_draws_are_numpys_and_leave_its_state(device):
 
 
 @pytest.mark.parametrize(
+    ("low", "high", "dtype", "endpoint"),
+    [
+        (1000, None, np.int64, False),
+        (-3, 4, "i4", True),  # Nothing is rejected.
+        (-(2**30), 2**30 + 1, "i4", False),  # Half is rejected.
+        (2**64 - 9, 2**64 - 1, "u8", True),
+        (np.int8(-5), np.uint32(2**32 - 7), int, False),
+    ],
+)
+def test_large_integer_draws_are_numpys_and_leave_its_state(device, low, high, dtype, endpoint):
+    ours, theirs = pair()
+    for size in (LARGE + 1, (1200, 250)):
+        with counting() as work:
+            got = ours.integers(low, high, size, dtype, endpoint)
+        assert work.bytes_to_device < got.nbytes / 4
+        assert_same(got, theirs.integers(low, high, size, dtype, endpoint))
+        assert ours.bit_generator.state == theirs.bit_generator.state
+
+
+@pytest.mark.parametrize(
     "draw",
     [
+        lambda rng, xp: rng.integers(5, 6, LARGE),
+        lambda rng, xp: rng.integers(0, 2**32, LARGE),
+        lambda rng, xp: rng.integers(0, 9, LARGE, "i2"),
         lambda rng, xp: rng.random((2, 3)),
         lambda rng, xp: rng.random(0),
         lambda rng, xp: rng.uniform(xp.asarray([0, 1]), 3, (LARGE, 2)),
@@ -100,6 +123,9 @@ def test_other_bit_generators_are_not_mistaken_for_pcg64(device):
         (TypeError, lambda rng: rng.random(1e6)),
         (ValueError, lambda rng: rng.random((-LARGE, -1))),
         (ValueError, lambda rng: rng.uniform(1, 0, LARGE)),
+        (ValueError, lambda rng: rng.integers(-1, 9, LARGE, "u4")),
+        (ValueError, lambda rng: rng.integers(9, 1, LARGE)),
+        (TypeError, lambda rng: rng.integers(0, 9, LARGE, "f4")),
         (OverflowError, lambda rng: rng.uniform(0, np.inf, LARGE)),
     ],
 )

@@ -10,7 +10,7 @@ from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._routines.creation import arange
 from clarray._routines.grids import crossed, filled_grid
-from clarray._routines.operands import leave_to_numpy_if_small
+from clarray._routines.operands import leave_to_numpy_if_small, on_host
 
 __all__ = ["c_", "mgrid", "ogrid", "r_", "vectorize"]
 
@@ -23,7 +23,7 @@ class _Indexed:
         self.__doc__ = f"As `numpy.{name}`."
 
     def __getitem__(self, key: Any) -> Any:
-        key = tuple(map(_on_host, key)) if type(key) is tuple else _on_host(key)
+        key = tuple(map(_with_host_bounds, key)) if type(key) is tuple else _with_host_bounds(key)
         try:
             return self._on_device(key)
         except NoKernel as reason:
@@ -71,11 +71,10 @@ def _span(item: slice) -> tuple[Any, Any, int]:
     return start, 1 if count == 1 else (item.stop - start) / float(count - 1), count
 
 
-def _on_host(item: Any) -> Any:
+def _with_host_bounds(item: Any) -> Any:
     if type(item) is not slice:
         return item
-    bounds = item.start, item.stop, item.step
-    return slice(*(x._as_numpy() if isinstance(x, ClArray) else x for x in bounds))
+    return slice(*on_host((item.start, item.stop, item.step)))
 
 
 c_, r_ = _Indexed("c_"), _Indexed("r_")

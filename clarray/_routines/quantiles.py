@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from clarray._core.array import ClArray
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
 from clarray._dtypes import FLOAT64
@@ -216,7 +215,7 @@ def _shaped(values: Any, shape: Any) -> Any:
 def _to_partition(a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Any:
     (source,) = on_one_device(a)
     prefer_numpy_on_cpu(source)
-    ranks = np.asarray(kth.to_numpy() if isinstance(kth, ClArray) else kth)
+    ranks = np.asarray(on_host(kth))
     if not source.ndim:
         raise NoKernel
     np.partition(miniature(source), np.zeros_like(ranks), axis, kind, order)  # type: ignore[call-overload]

@@ -1,4 +1,4 @@
-"""The arithmetic on uint64 that the generators share, alike on ndarrays and on ClArrays."""
+"""The arithmetic on uint64 behind `fast_rng`, alike on ndarrays and on ClArrays."""
 
 from typing import Any
 

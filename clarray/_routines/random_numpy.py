@@ -23,9 +23,8 @@ from clarray._runtime.device import default_device
 
 Class = TypeVar("Class", bound=type)
 
-# Preparing a jump takes as long as NumPy needs for so many draws.
-MIN_JUMPED_DRAWS = 24_576
 _PLAIN_TYPES = SCALAR_TYPES | {type(None), type, str}
+_WIDE_INTEGERS = tuple(map(np.dtype, ("i4", "u4", "i8", "u8")))
 
 
 def draw(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +87,7 @@ def _delegating(cls: Class) -> Class:
 
 @_delegating
 class Generator(np.random.Generator):
-    """As `numpy.random.Generator`. With PCG64, many uniform floats are made on the device."""
+    """As `numpy.random.Generator`. With PCG64, many uniform numbers are made on the device."""
 
     __module__ = "clarray.random"
 
@@ -99,16 +98,31 @@ class Generator(np.random.Generator):
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         if out is not None:
             return draw(self._plain.random, size, dtype, out=out)
-        if (shape := self._shape_to_jump(size, dtype)) and np.dtype(dtype) in (FLOAT32, FLOAT64):
-            return random_pcg.uniform(self.bit_generator, shape, np.dtype(dtype), 0, 1)  # type: ignore[arg-type]
+        if (shape := self._shape_to_jump(size)) and _is_float_on_device(dtype):
+            return random_pcg.uniform(self.bit_generator, shape, np.dtype(dtype))
         return draw(self._plain.random, size, dtype)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        if (shape := self._shape_to_jump(size, FLOAT64)) and _is_real(low) and _is_real(high):
+        if (shape := self._shape_to_jump(size)) and _is_real(low) and _is_real(high):
             width = float(high) - float(low)
-            if 0 < width < math.inf:
-                return random_pcg.uniform(self.bit_generator, shape, FLOAT64, float(low), width)  # type: ignore[arg-type]
+            if 0 < width < math.inf and _is_float_on_device(FLOAT64):
+                return random_pcg.uniform(self.bit_generator, shape, FLOAT64, float(low), width)
         return draw(self._plain.uniform, low, high, size)
+
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Any:
+        bounds = (0, low) if high is None else (low, high)
+        if (shape := self._shape_to_jump(size, cost=4)) and all(map(_is_whole, bounds)):
+            first, last = int(bounds[0]), int(bounds[1]) - (not endpoint)
+            if _is_drawn_from_32_bits(kind := np.dtype(dtype), first, last):
+                return random_pcg.integers(self.bit_generator, shape, kind, first, last - first + 1)
+        return draw(self._plain.integers, low, high, size, dtype, endpoint)
 
     def spawn(self, n_children: int) -> list[Generator]:  # type: ignore[override]
         return list(map(Generator, self.bit_generator.spawn(operator.index(n_children))))
@@ -116,15 +130,14 @@ class Generator(np.random.Generator):
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.bit_generator,)
 
-    def _shape_to_jump(self, size: Any, dtype: Any) -> Shape | None:
+    def _shape_to_jump(self, size: Any, cost: int = 1) -> Shape | None:
         """The shape of a draw that the device can make, and that is large enough to pay."""
         refuse_in_trace()
         if size is None or type(self.bit_generator) is not np.random.PCG64:
             return None
         shape = checked_shape(size)
-        device = default_device()
-        is_large = math.prod(shape) >= max(MIN_JUMPED_DRAWS, 2 * device.min_kernel_size)
-        return shape if is_large and (dtype == FLOAT32 or device.target.has_float64) else None
+        least = cost * max(random_pcg.MIN_DRAWS, 2 * default_device().min_kernel_size)
+        return shape if math.prod(shape) >= least else None
 
 
 @_delegating
@@ -159,3 +172,19 @@ def _is_real(bound: Any) -> bool:
     if isinstance(bound, ClArray):
         return bound.ndim == 0 and bound.dtype.kind in "iuf"
     return isinstance(bound, int | float | np.integer | np.floating)
+
+
+def _is_whole(bound: Any) -> bool:
+    return isinstance(bound, int | np.integer)
+
+
+def _is_drawn_from_32_bits(dtype: Any, first: int, last: int) -> bool:
+    """Whether NumPy takes this range, and draws it as `random_pcg.integers` does."""
+    if dtype not in _WIDE_INTEGERS or not 0 < last - first < 2**32 - 1:
+        return False
+    return bool(np.iinfo(dtype).min <= first and last <= np.iinfo(dtype).max)
+
+
+def _is_float_on_device(dtype: Any) -> bool:
+    has_float64 = default_device().target.has_float64
+    return np.dtype(dtype) in ((FLOAT32, FLOAT64) if has_float64 else (FLOAT32,))

@@ -1,16 +1,16 @@
-// Uniform floats from NumPy's PCG64 generator: O'Neill's 128-bit congruential state, with the
-// output XSL-RR. A work-item has STEPS neighbouring states, in vectors of the type `Words`. It
+// Uniform floats or bits from NumPy's PCG64 generator: O'Neill's 128-bit congruential state, with
+// the output XSL-RR. A work-item has STEPS neighbouring states, in vectors of the type `Words`. It
 // jumps to their places in the stream, and from there on over its group's other states.
 
 #define PITCH (GROUP * STEPS)
-#define FLOATS_PER_STEP (LANES / STEPS)
+#define ITEMS_PER_STEP (LANES / STEPS)
 
 // Some steps at once: they turn the state s into `factor * s + term`.
 typedef struct { ulong factor_low, factor_high, term_low, term_high; } Jump;
 
 typedef struct {
     ulong low, high;
-    ulong spare;  // Half of an earlier output, which with `has_spare` gives the first float.
+    ulong spare;  // Half of an earlier output, which with `has_spare` gives the first item.
     Jump jumps[JUMPS];  // Of 1, 2, 4 and so on steps.
     Item offset, scale;
 } Stream;
@@ -36,13 +36,19 @@ static inline State state_after(__global const Stream *stream, Words steps, ulon
     return state;
 }
 
-// A float32 takes half of an output, the low half first.
-static inline Lanes floats_from(State state) {
+#if IS_FLOAT
+#define FROM_HALF(bits, convert) (convert((bits) >> 8 & 0xffffff) * 0x1p-24f)
+#else
+#define FROM_HALF(bits, convert) convert(bits)
+#endif
+
+// An item of 32 bits takes half of an output, the low half first.
+static inline Lanes items_from(State state) {
     const Words bits = rotate(state.high ^ state.low, -(state.high >> 58));
-#if FLOATS_PER_STEP == 1
+#if ITEMS_PER_STEP == 1
     return TO_LANES(AS_INTEGERS(bits >> 11)) * 0x1p-53;
 #else
-    return TO_LANES(AS_INTEGERS(bits) >> 8 & 0xffffff) * 0x1p-24f;
+    return FROM_HALF(AS_INTEGERS(bits), TO_LANES);
 #endif
 }
 
@@ -50,19 +56,19 @@ KERNEL(pcg) {
     __global const Stream *stream = BUFFER(stream);
     __global Item *results = BUFFER(results);
     const long first = get_group_id(0) * args.span + get_local_id(0) * STEPS;
-    const long start = args.has_spare + FLOATS_PER_STEP * first;
-    const long stop = args.has_spare + FLOATS_PER_STEP * (get_group_id(0) + 1) * args.span;
+    const long start = args.has_spare + ITEMS_PER_STEP * first;
+    const long stop = args.has_spare + ITEMS_PER_STEP * (get_group_id(0) + 1) * args.span;
     const int length = min(stop, args.count) - start;
     const Item offset = stream->offset, scale = stream->scale;
-    if (args.has_spare && first == 0) *results = offset + scale * ((stream->spare >> 8) * 0x1p-24f);
+    if (args.has_spare && first == 0) *results = offset + scale * FROM_HALF(stream->spare, (Item));
     const Jump stride = stream->jumps[popcount(PITCH - 1)];
     State state = state_after(stream, (Words)(COUNTING) + (ulong)first, first + STEPS);
     results += start;
     int n = 0;
     for (; n + LANES <= length; n += GROUP * LANES, state = jumped(state, stride)) {
-        STORE(offset + scale * floats_from(state), results + n);
+        STORE(offset + scale * items_from(state), results + n);
     }
     Item rest[LANES];
-    STORE(offset + scale * floats_from(state), rest);
+    STORE(offset + scale * items_from(state), rest);
     for (int i = 0; i < LANES && n + i < length; i++) results[n + i] = rest[i];
 }

@@ -1,4 +1,4 @@
-"""NumPy's PCG64 stream of uniform floats."""
+"""NumPy's PCG64 stream."""
 
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from clarray._codegen.dialect import Dialect
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
 from clarray._codegen.tiling import ceil_div
-from clarray._dtypes import FLOAT64, UINT64, DType, NDArray
+from clarray._dtypes import UINT64, DType, NDArray
 from clarray._target import Target
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
@@ -19,8 +19,8 @@ _PARTS_PER_UNIT = 8
 
 
 def steps_for(dtype: DType, count: int) -> int:
-    """A step gives one float64 or two float32."""
-    return count if dtype == FLOAT64 else ceil_div(count, 2)
+    """A step gives one number of 64 bits, or two of 32."""
+    return count if dtype.itemsize == 8 else ceil_div(count, 2)
 
 
 def stream(state: int, increment: int, spare: int, offset_and_scale: NDArray) -> NDArray:
@@ -40,7 +40,7 @@ def _jumps(increment: int) -> bytes:
 
 @lru_cache(maxsize=256)
 def uniform(dtype: DType, count: int, has_spare: bool, target: Target) -> Procedure:
-    """Takes a `stream`, and gives so many floats."""
+    """Takes a `stream`, and gives so many floats, or uint32."""
     builder, group = Builder(target, 1), parts.group_of(target)
     steps, at_once = steps_for(dtype, count - has_spare), 1 if target.is_gpu else target.lanes // 2
     span = parts.span_of(steps, _PARTS_PER_UNIT * target.compute_units, 16 * group * at_once)
@@ -54,6 +54,7 @@ def uniform(dtype: DType, count: int, has_spare: bool, target: Target) -> Proced
         ceil_div(steps, span) * group,
         group,
         JUMPS=_JUMPS,
+        IS_FLOAT=dtype.kind == "f",
         STEPS=at_once,
         COUNTING=", ".join(map(str, range(1, at_once + 1))),
         Words=Dialect(at_once).type(UINT64),
