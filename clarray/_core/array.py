@@ -14,7 +14,7 @@ from clarray._core import elementwise, fallback, host, views
 from clarray._core.attributes import Flags, Flat
 from clarray._core.conversions import Conversions
 from clarray._core.functions import warn_if_imaginary_is_lost
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, host_handle
 from clarray._core.indexing import Indexing
 from clarray._core.memory import Memory
 from clarray._core.numbers import TracedNumber, example_of
@@ -240,7 +240,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
             handle = elementwise.copy(handle, dtype, order)
         else:
             counters.host_ops += 1
-            handle = Handle(handle.device, at_hand.astype(dtype, order))
+            handle = host_handle(handle.device, at_hand.astype(dtype, order))
         return self._wrap(handle, None, self.is_scalar)
 
     def astype(

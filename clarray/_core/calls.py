@@ -15,7 +15,7 @@ from clarray._engine import execute
 from clarray._engine.plan import About, Launch
 from clarray._engine.step import Callee, Step
 from clarray._engine.tape import tape_of
-from clarray._layout import Form, Layout, dense, formed, layout_of
+from clarray._layout import Form, Layout, dense, formed
 from clarray._runtime import timeline
 from clarray._runtime.callers import user_line
 
@@ -62,7 +62,7 @@ def on_device(handle: Handle) -> Handle:
     if handle.form is None:
         host.join_trace(handle)
     if handle.form is None:
-        return _snapshot(handle)
+        return host.snapshot(handle)
     is_usable = _has_whole_steps(handle.form) and handle.offset % handle.dtype.itemsize == 0
     return handle if is_usable else _dense_copy(handle)
 
@@ -75,16 +75,9 @@ def in_c_order(handle: Handle, alignment: int = 16) -> Handle:
         assert handle.host is not None
         if not handle.host.flags.c_contiguous:
             handle = Handle(handle.device, np.array(handle.host, order="C"))
-        return _snapshot(handle)
+        return host.snapshot(handle)
     is_usable = _is_in_c_order(handle.form) and handle.offset % alignment == 0
     return handle if is_usable else _dense_copy(handle)
-
-
-def _snapshot(handle: Handle) -> Handle:
-    """It goes up with the next flush, so nothing waits, and only once while it is unchanged."""
-    assert handle.host is not None
-    form = _packed_form(layout_of(handle.host))
-    return Handle(handle.device, None, host.snapshot(handle), form)
 
 
 def _dense_copy(handle: Handle) -> Handle:
@@ -106,11 +99,6 @@ def _step(callee: Callee, is_update: bool, *forms: Form) -> Step:
 @lru_cache(maxsize=1024)
 def _form_and_size(layout: Layout) -> tuple[Form, int]:
     return formed(layout)[0], layout.nbytes
-
-
-@lru_cache(maxsize=1024)
-def _packed_form(layout: Layout) -> Form:
-    return formed(layout.packed())[0]
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ from clarray._core.handle import Handle, new_handle
 from clarray._core.numbers import converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
-from clarray._engine.tape import View, tape_of
+from clarray._engine.tape import tape_of
 from clarray._layout import (
     Form,
     Layout,
@@ -166,7 +166,7 @@ def _quickly(
         return None
     step, form, nbytes = found
     result: Handle = out or new_handle(device, form, nbytes)
-    (device.tape or tape_of(device)).record(step, result, operands)
+    (device.tape or tape_of(device)).record(step, result, operands, out is None)
     return result
 
 
@@ -228,7 +228,7 @@ def kernel_source(handle: Handle) -> Any:
     """What the tape records for an array: itself, or a host array as it is now."""
     if handle.host is None:
         return handle
-    return handle.host.ravel()[0] if handle.host.size == 1 else View(host.snapshot(handle))
+    return handle.host.ravel()[0] if handle.host.size == 1 else host.snapshot(handle)
 
 
 def has_kernel(step: Step, has_float64: bool) -> bool:

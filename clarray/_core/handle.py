@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 _new = object.__new__
-BORROWED: dict[Layout, tuple[bytes, Storage]] = {}
+BORROWED: dict[Hashable, tuple[bytes, Handle]] = {}
 
 
 class Handle(View):
@@ -41,7 +41,7 @@ class Handle(View):
         "writeable",
     )
     storage: Storage | None
-    snapshots: dict[Layout, tuple[bytes, Storage]] | None
+    snapshots: dict[Hashable, tuple[bytes, Handle]] | None
     """The device's copies of parts of a small tensor, with the bytes that each was made from.
     A handle that only borrows a user's ndarray keeps none, and has BORROWED here."""
 
@@ -180,10 +180,11 @@ class Handle(View):
         return view if root._views is None else root._remember(view)
 
     def host_view(self, array: NDArray) -> Handle:
-        root, writeable = self.parent or self, self.writeable and array.flags.writeable
+        root, view = self.parent or self, host_handle(self.device, array)
+        view.parent, view.writeable = root, self.writeable and array.flags.writeable
         if root._views is None:
             root._views = []
-        return root._remember(Handle(self.device, array, None, None, 0, root, writeable))
+        return root._remember(view)
 
     # A tensor that is blank, imported or on the host may change its memory. Its views go with it.
 
@@ -260,4 +261,13 @@ def new_handle(device: Device, form: Form, nbytes: int) -> Handle:
     handle.host = handle.parent = handle.snapshots = handle._views = None
     handle.start, handle.writeable = 0, True
     storage.owner = weakref.ref(handle)
+    return handle
+
+
+def host_handle(device: Device, array: NDArray) -> Handle:
+    """`Handle(device, array)`, in half the time."""
+    handle = _new(Handle)
+    handle.device, handle.host, handle.start = device, array, 0
+    handle.storage = handle.form = handle.parent = handle.snapshots = handle._views = None
+    handle.writeable = True
     return handle

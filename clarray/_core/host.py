@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from clarray._core.handle import BORROWED, Handle
+from clarray._core.handle import BORROWED, Handle, new_handle
 from clarray._core.numbers import open_ledgers
-from clarray._dtypes import NDArray, checked
+from clarray._dtypes import DType, NDArray, checked
 from clarray._engine.tape import Tape, tape_of
-from clarray._layout import Layout, address, dense, layout_of, order_like
+from clarray._layout import Form, Layout, Shape, address, dense, formed, layout_of, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.shadow import PAGE
 from clarray._runtime.storage import UNUSED, Storage, copy_on_host
 
-# Small steps that follow a pending result are recorded, so that a row's statistics stay in the
-# kernel that uses them. After this many in a row the program has plainly moved on to small work.
+# Small steps on a pending result, or on a GPU's memory, are recorded: a row's statistics then stay
+# in the kernel that uses them, and nothing waits. After this many in a row the program has plainly
+# moved on to small work.
 _MAX_SMALL_STEPS = 32
 _MAX_SNAPSHOTS = 4
 
@@ -56,27 +57,41 @@ def adopt(device: Device, result: Any) -> Handle:
     return upload(device, array)
 
 
-def snapshot(handle: Handle) -> Storage:
+def snapshot(handle: Handle) -> Handle:
     """A host operand as it is now, laid out as `Layout.packed`, for a kernel to read later."""
-    device, array, root = handle.device, handle.host, handle.root
+    array, root = handle.host, handle.parent or handle
     assert array is not None
-    layout = layout_of(array, 0)
-    stored = array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-    in_order = stored.transpose(layout.order)
-    if stored.size >= max(device.min_kernel_size, 1 << 15):
-        storage = upload(device, in_order, order="C").storage
-        assert storage is not None
-        return storage
-    contents = in_order.tobytes()
-    if root.snapshots and (known := root.snapshots.get(layout)) and known[0] == contents:
+    if root.snapshots is BORROWED or array.size >= handle.device.min_kernel_size:
+        return _packed_copy(handle.device, array)
+    key, contents = (address(array), array.shape, array.strides, array.dtype), array.tobytes()
+    known = root.snapshots and root.snapshots.get(key)
+    if known and known[0] == contents:
         return known[1]
-    storage = Storage(device, len(contents))
-    storage.staged = np.frombuffer(contents, np.uint8)
-    if root.snapshots is not BORROWED:
-        if root.snapshots is None or len(root.snapshots) >= _MAX_SNAPSHOTS:
-            root.snapshots = {}
-        root.snapshots[layout], storage.owner = (contents, storage), weakref.ref(root)
-    return storage
+    if root.snapshots is None or len(root.snapshots) >= _MAX_SNAPSHOTS:
+        root.snapshots = {}
+    copy = _packed_copy(handle.device, array)
+    root.snapshots[key] = contents, copy
+    return copy
+
+
+def _packed_copy(device: Device, array: NDArray) -> Handle:
+    form, order, stored = _packing(array.dtype, array.shape, array.strides)
+    in_order = array[stored].transpose(order)
+    if in_order.size >= max(device.min_kernel_size, 1 << 15):
+        copy = upload(device, in_order, order="C")
+        copy.form = form
+    else:
+        copy = new_handle(device, form, in_order.nbytes)
+        copy.storage.staged = in_order.flatten().view(np.uint8)  # type: ignore[union-attr]
+    return copy
+
+
+@lru_cache(maxsize=1024)
+def _packing(dtype: DType, shape: Shape, strides: Shape) -> tuple[Form, Shape, Any]:
+    """A packed copy's form, its axes from the outermost, and the index that undoes broadcasting."""
+    layout = Layout(dtype, shape, strides)
+    stored = (*(slice(None if stride else 1) for stride in strides), ...)
+    return formed(layout.packed())[0], layout.order, stored
 
 
 def join_trace(handle: Handle) -> None:
@@ -104,7 +119,7 @@ def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle |
             return False
         storages.append(storage)
         is_pending |= storage.is_stale or (handle is out and storage.slot != UNUSED)
-        if storage.nbytes > device.min_kernel_size * 16 and not storage.is_on_host:
+        if not (storage.is_on_host or storage.is_blank):
             if not storage.can_be_near:
                 return False
             start, stop = handle.layout.span  # All of it moves, which may be far more than is used.
@@ -123,7 +138,8 @@ def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle |
 
 def follows_pending_work(tape: Tape, operand: Any) -> bool:
     """The most common case in which `prefers_host` would have a small step recorded."""
-    if operand.storage.is_stale and tape.small_steps < _MAX_SMALL_STEPS:
+    storage = operand.storage
+    if (storage.is_stale or not storage.is_on_host) and tape.small_steps < _MAX_SMALL_STEPS:
         tape.small_steps += 1
         return True
     return False

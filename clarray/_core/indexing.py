@@ -11,7 +11,7 @@ import numpy as np
 
 from clarray._core import elementwise, views
 from clarray._core.functions import warn_if_imaginary_is_lost
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, host_handle
 from clarray._core.numbers import TracedNumber, converted
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.views import PLAIN_INDICES
@@ -30,7 +30,8 @@ class Indexing(Shell):
         if kind not in PLAIN_INDICES and not (
             kind is tuple and PLAIN_INDICES.issuperset(map(type, key))
         ):
-            if (items := views.basic_index(key)) is None:
+            is_array = kind is type(self) and not key.is_scalar
+            if is_array or (items := views.basic_index(key)) is None:
                 picked: Self = ROUTINES[operator.getitem](self, key)
                 return picked
             key = items
@@ -122,7 +123,7 @@ def _element(handle: Handle, key: Any, found: Any) -> Handle:
             return elementwise.copy(view)
         found = element[()]
     counters.host_ops += 1
-    return Handle(device, np.asarray(found))
+    return host_handle(device, np.asarray(found))
 
 
 def _assign_array_at_once(handle: Handle, items: tuple[Any, ...], value: Shell) -> bool:

@@ -108,12 +108,12 @@ def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
 
 def _special_power(array: Shell, exponent: Any) -> np.ufunc | None:
     """The ufunc that NumPy's `**` uses instead of `power`, with other dtypes or special values."""
+    if type(exponent) is int and exponent == 2 and not array.is_scalar:
+        return np.square
     if type(exponent) is TracedNumber and pinned(converted(exponent, (2, -1, 0.5).__contains__)):
-        exponent = pinned(exponent)
+        return _special_power(array, pinned(exponent))
     if type(exponent) not in (int, float) or array.is_scalar:
         return None
-    if type(exponent) is int and exponent == 2:
-        return np.square
     if array.handle.dtype.kind not in "fc":
         return None
     if type(exponent) is int:

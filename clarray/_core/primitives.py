@@ -110,6 +110,9 @@ def to_numpy(source: Handle) -> NDArray:
             return np.array(array)
         counters.bytes_to_host += array.nbytes
         return copy_on_host(np.empty_like(array), array, "to the host")
+    if not layout.shape:
+        data = source.settled().download(layout.offset, layout.offset + layout.dtype.itemsize)
+        return data.view(layout.dtype).reshape(())
     source.settled().check_host_access()
     start, stop = layout.span
     if stop - start > max(2 * layout.nbytes, 1 << 16):  # Leave the gaps behind.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core import elementwise, host
-from clarray._core.handle import Handle, new_handle
+from clarray._core.handle import Handle, host_handle, new_handle
 from clarray._core.numbers import TracedNumber
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
@@ -29,9 +29,10 @@ def apply(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool = True) -> 
         return _recorded(ufunc, first, other, is_first, None)
     second = other
     if type(other) is Handle:
-        second = _partner(array, other, device)
-        if second is None:
-            return _in_general(ufunc, first, other, is_first, None)
+        second = other.host
+        is_alike = second is not None and second.shape == array.shape and other.device is device
+        if not is_alike and (second := _partner(array, other, device)) is None:
+            return _mixed(ufunc, first, other, is_first, None)
     if array.size >= device.min_kernel_size:
         return _in_general(ufunc, first, other, is_first, None)
     counters.host_ops += 1
@@ -39,7 +40,7 @@ def apply(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool = True) -> 
         result = ufunc(array)
     else:
         result = ufunc(array, second) if is_first else ufunc(second, array)
-    return Handle(device, result if type(result) is _ndarray else np.asarray(result))
+    return host_handle(device, result if type(result) is _ndarray else np.asarray(result))
 
 
 def apply_in_place(ufunc: np.ufunc, target: Handle, other: Any) -> None:
@@ -85,7 +86,9 @@ def _recorded(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: A
     device = first.device
     about: Any = type(other)
     if about is Handle:
-        about = other.form if other.device is device else None
+        if other.form is None or other.device is not device:
+            return _mixed(ufunc, first, other, is_first, out)
+        about = other.form
     found = _usual_step(ufunc, first.form, about, is_first, out is None, device.target.has_float64)
     if found is None or (out is not None and device.has_outside_memory and out.storage.exposures):
         return _in_general(ufunc, first, other, is_first, out)
@@ -99,10 +102,27 @@ def _recorded(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: A
         except OverflowError:
             return _in_general(ufunc, first, other, is_first, out)
     result = out or new_handle(device, form, nbytes)
-    tape.record(
-        step, result, (first,) if other is None else (first, other) if is_first else (other, first)
-    )
+    operands = (first,) if other is None else (first, other) if is_first else (other, first)
+    tape.record(step, result, operands, out is None)
     return result
+
+
+def _mixed(ufunc: np.ufunc, first: Handle, other: Handle, is_first: bool, out: Any) -> Handle:
+    """Of two tensors, one or both of which may be small ones in host memory."""
+    device = first.device
+    # In a trace nothing is small, and an array in host memory has first to join it.
+    if other.device is not device or not 0 < device.min_kernel_size <= _size_of(
+        first.shape, other.shape
+    ):
+        return _in_general(ufunc, first, other, is_first, out)
+    if first.host is not None and not first.host.ndim:
+        first, other, is_first = other, first, not is_first
+    second: Any = other
+    if other.host is not None:
+        second = host.snapshot(other) if other.host.ndim else other.host[()]
+    return _recorded(
+        ufunc, first if first.host is None else host.snapshot(first), second, is_first, out
+    )
 
 
 @lru_cache(maxsize=8192)
@@ -110,7 +130,7 @@ def _usual_step(
     ufunc: np.ufunc, form: Form, other: Any, is_first: bool, is_new: bool, has_float64: bool
 ) -> tuple[Step, Form, int, type | None] | None:
     """The step, its result's form and bytes, and the type that a number operand takes."""
-    if ufunc is np.power or other in (None, TracedNumber):
+    if ufunc is np.power or other is TracedNumber:
         return None
     described = ((form, other) if is_first else (other, form))[: ufunc.nin]
     into = None if is_new else form

@@ -7,24 +7,23 @@ recorded the first time are recorded again.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clarray._core import host
-from clarray._core.handle import Handle, new_handle
+from clarray._core.handle import Handle, host_handle, new_handle
 from clarray._core.shell import SCALAR_TYPES, Shell
 from clarray._dtypes import SUPPORTED, NDArray
 from clarray._engine.step import IOTA, SCALAR, Step
-from clarray._engine.tape import tape_of
+from clarray._engine.tape import Tape, tape_of
 from clarray._layout import Form, formed
 from clarray._runtime.counters import counters
 
 # Equal values of these types mean the same, which 0.0 and -0.0 don't.
 _KEY_TYPES = frozenset({int, bool, str, type, type(None), *map(type, SUPPORTED)})
 _OPTION_TYPES = _KEY_TYPES | SCALAR_TYPES
-_SOURCE = 0
 _new, _ndarray, _generic = object.__new__, np.ndarray, np.generic
 
 
@@ -36,7 +35,7 @@ def with_shortcuts(
 ) -> Callable[..., Any]:
     """For a routine that makes one new array from the arrays or sequence of them that come first.
 
-    It `is_repeatable` if, given one array, its steps depend only on its form and the options.
+    It `is_repeatable` if its steps depend only on its arrays' forms and its options.
     """
 
     def choosing(*args: Any, **kwargs: Any) -> Any:
@@ -45,7 +44,7 @@ def with_shortcuts(
             handle = first.handle
             if handle.form is not None and handle.form.size >= handle.device.min_kernel_size:
                 if is_repeatable and not (first.is_quantized or first.is_scalar):
-                    return _repeated(routine, first, args[1:], kwargs)
+                    return _repeated(routine, args, kwargs)
                 return routine(*args, **kwargs)
             array = first._small()
             array = _read_only(array) if may_write and array is not None else array
@@ -100,7 +99,7 @@ def _in_numpy(
     counters.host_ops += 1
     wrapped = _new(type(first))
     handle = (
-        Handle(device, result)
+        host_handle(device, result)
         if result.size < device.min_kernel_size
         else host.adopt(device, result)
     )
@@ -131,7 +130,7 @@ class _Recorded(NamedTuple):
     form: Form
     nbytes: int
     sources: list[Any]
-    """A scalar, None for an iota, or an int: `_SOURCE`, or the result of that step, from 1."""
+    """A scalar, None for an iota, or a position among the operands and then the steps' results."""
 
 
 class _Template:
@@ -145,56 +144,68 @@ def _template_for(*key: Any, **options: Any) -> _Template:
     return _Template()
 
 
-def _repeated(routine: Callable[..., Any], array: Shell, rest: Any, kwargs: dict[str, Any]) -> Any:
-    if (rest and not _KEY_TYPES.issuperset(map(type, rest))) or (
+def _repeated(routine: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    array, options = args[0], args[1:]
+    handle = array.handle
+    device, made = handle.device, [handle]
+    if options and type(options[0]) is type(array):  # A second array, as `dot` takes.
+        other = options[0].handle
+        if other.form is not handle.form or other.device is not device:
+            return routine(*args, **kwargs)
+        made.append(other)
+        options = (Form, other is handle, *options[1:])
+    if (options and not _KEY_TYPES.issuperset(map(type, options))) or (
         kwargs and not _KEY_TYPES.issuperset(map(type, kwargs.values()))
     ):
-        return routine(array, *rest, **kwargs)
-    handle = array.handle
-    device = handle.device
-    template = _template_for(routine, handle.form, device, *rest, **kwargs)
+        return routine(*args, **kwargs)
+    template = _template_for(routine, handle.form, device, *options, **kwargs)
     tape = device.tape or tape_of(device)
     if template.steps is None:
         if template.is_tried:
-            return routine(array, *rest, **kwargs)
-        with device.lock:
-            instructions, first, scalars = (
-                tape.instructions,
-                len(tape.instructions),
-                len(tape.scalars),
-            )
-            host_work = counters.host_ops + counters.fallbacks
-            result = routine(array, *rest, **kwargs)
-            if instructions is tape.instructions:  # Otherwise they ran, and may not next time.
-                template.is_tried = True
-                if host_work == counters.host_ops + counters.fallbacks:
-                    _learn(template, instructions[first:], tape.scalars[scalars:], array, result)
-        return result
-    made = [handle]
+            return routine(*args, **kwargs)
+        return _learning(template, tape, made, partial(routine, *args, **kwargs))
     for step, form, nbytes, sources in template.steps:
         out = new_handle(device, form, nbytes)
-        tape.record(step, out, [made[x] if type(x) is int else x for x in sources])
+        tape.record(step, out, [made[x] if type(x) is int else x for x in sources], True)
         made.append(out)
     wrapped = _new(type(array))
     wrapped.handle, wrapped.base, wrapped.is_scalar = out, None, template.is_scalar
     return wrapped
 
 
-def _learn(template: _Template, instructions: Any, scalars: Any, array: Any, result: Any) -> None:
-    """Keep the steps if each fills a new storage from the array and earlier ones, as they start."""
-    if type(result) is not type(array) or result.base is not None or not result.handle.form:
-        return
-    source, storages = array.handle, array.handle.device.tape.storages
-    numbers, remaining, steps = {source.storage.slot: _SOURCE}, iter(scalars), []
-    for step, out, inputs, starts in instructions:
-        expected = (*(source.start * (numbers.get(slot) == _SOURCE) for slot in inputs), 0)
-        is_new = out not in numbers and step.out.nbytes == storages[out].nbytes
-        is_known = all(slot in numbers or slot in (SCALAR, IOTA) for slot in inputs)
+def _learning(template: _Template, tape: Tape, operands: list[Any], call: Callable[[], Any]) -> Any:
+    with tape.device.lock:
+        instructions, first, scalars = tape.instructions, len(tape.instructions), len(tape.scalars)
+        host_work = counters.host_ops + counters.fallbacks
+        result = call()
+        # If they ran, or two operands can't be told apart, another call may do better.
+        is_clear = len({each.storage for each in operands}) == len(set(operands))
+        if instructions is tape.instructions and is_clear:
+            template.is_tried = True
+            is_recorded = host_work == counters.host_ops + counters.fallbacks
+            if is_recorded and isinstance(result, Shell) and result.base is None:
+                template.is_scalar = result.is_scalar
+                template.steps = _steps_to(result.handle, operands, tape, first, scalars)
+    return result
+
+
+def _steps_to(
+    result: Handle, operands: list[Any], tape: Tape, first: int, first_scalar: int
+) -> list[_Recorded] | None:
+    """The last steps, if each fills a new storage from the operands and earlier ones."""
+    positions = {each.storage.slot: n for n, each in enumerate(operands)}
+    start_of = {each.storage.slot: each.start for each in operands}
+    scalars = iter(tape.scalars[first_scalar:])
+    steps: list[_Recorded] = []
+    for step, out, inputs, starts in tape.instructions[first:]:
+        expected = (*(start_of.get(slot, 0) for slot in inputs), 0)
+        is_new = out not in positions and step.out.nbytes == tape.storages[out].nbytes
+        is_known = all(slot in positions or slot in (SCALAR, IOTA) for slot in inputs)
         if step.callee or not (is_new and is_known) or (starts or (0,) * len(expected)) != expected:
-            return
-        sources = [next(remaining) if slot == SCALAR else numbers.get(slot) for slot in inputs]
+            return None
+        sources = [next(scalars) if slot == SCALAR else positions.get(slot) for slot in inputs]
+        positions[out] = len(operands) + len(steps)
         steps.append(_Recorded(step, formed(step.out)[0], step.out.nbytes, sources))
-        numbers[out] = len(steps)
-    if steps and numbers.get(result.handle.storage.slot) == len(steps) and not result.handle.start:
-        steps[-1] = steps[-1]._replace(form=result.handle.form)
-        template.is_scalar, template.steps = result.is_scalar, steps
+    if not steps or result.form is None or result.start or result.storage is not tape.storages[out]:
+        return None
+    return [*steps[:-1], steps[-1]._replace(form=result.form)]

@@ -75,8 +75,11 @@ class Tape:
         self._is_running = False
         """Outside a flush, this is set only if Ctrl-C kept that from tidying up."""
 
-    def record(self, step: Step, out: View, sources: Sequence[Any]) -> None:
-        """Append a step. A source is a view, a NumPy scalar, or None for an iota."""
+    def record(self, step: Step, out: View, sources: Sequence[Any], is_new: bool = False) -> None:
+        """Append a step. A source is a view, a NumPy scalar, or None for an iota.
+
+        `is_new` promises that the output's storage has only just been made.
+        """
         device, written = self.device, out.storage
         with device.lock:
             if self._is_running:
@@ -95,7 +98,12 @@ class Tape:
                     else:
                         scalars.append(source)
                         slots.append(SCALAR)
-                slot = written.slot if written.slot != UNUSED else self.enter(written)
+                if is_new:  # All that `enter` would do.
+                    slot = len(self.storages)
+                    self.storages.append(written)
+                    written.slot = slot
+                elif (slot := written.slot) == UNUSED:
+                    slot = self.enter(written)
                 written.is_stale = True
                 instructions.append(
                     (step, slot, tuple(slots), _starts(out, sources) if is_moved else ())

@@ -24,6 +24,7 @@ _REPEATABLE = {
     *(np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
     *(np.mean, np.std, np.var, np.clip, np.round, np.roll, np.zeros_like, np.ones_like),
     *(np.nansum, np.nanprod, np.nanmin, np.nanmax, np.nanmean, np.nanvar, np.nanstd, np.ptp),
+    np.dot,
 }
 _QUICK_IF_SMALL = _REPEATABLE | {
     *(
@@ -32,7 +33,6 @@ _QUICK_IF_SMALL = _REPEATABLE | {
         np.where,
         np.cumsum,
         np.cumprod,
-        np.dot,
         np.vdot,
         np.matmul,
         np.trace,

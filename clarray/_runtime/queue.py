@@ -105,6 +105,10 @@ class Queue:
         """Queue a copy into contiguous host memory."""
         return self._copy("to the host", into.nbytes, into, block.buffer, src_offset=start)
 
+    def read_now(self, block: Block, start: int, into: NDArray) -> None:
+        """As `read` and then waiting, but quicker. The caller need not hold the lock."""
+        self._cl.enqueue_copy(self.commands, into, block.buffer, src_offset=start, is_blocking=True)
+
     def _copy(self, name: str, nbytes: int, target: Any, source: Any, **offset: int) -> cl.Event:
         is_timed = bool(timeline.listeners)
         commands = self._timed_commands() if is_timed else self.commands

@@ -219,7 +219,7 @@ class Storage:
         if self.is_on_host:
             copy_on_host(data, self.memory()[start:stop], "to the host")
         elif data.size:
-            with fenced([self]):
+            with fenced([self]) if self.fences else contextlib.nullcontext():
                 transfers.download(self.device, block, start, data)
         counters.bytes_to_host += data.size
         return data

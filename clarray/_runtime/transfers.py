@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clarray._dtypes import NDArray
-from clarray._runtime import host_memory
+from clarray._runtime import host_memory, timeline
 from clarray._runtime.pool import Block
 from clarray._runtime.queue import cached_until_closed
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from clarray._runtime.device import Device
 
+# Up to this size a download is all latency, as when a loop tests a residual.
+_FEW_BYTES = 1 << 16
 _CHUNK = 1 << 22
 _WORKERS = min(os.cpu_count() or 1, 12)
 # Transfers kept in the queue, so that the bus never waits for Python.
@@ -43,7 +45,9 @@ def upload(device: Device, block: Block, start: int, data: NDArray) -> None:
 
 
 def download(device: Device, block: Block, start: int, into: NDArray) -> None:
-    if _is_worth_staging(device, into):
+    if into.size <= _FEW_BYTES and not timeline.listeners:
+        device.queue.read_now(block, start, into)
+    elif _is_worth_staging(device, into):
         _staging(device).download(block, start, into)
     else:
         start_download(device, block, start, into).wait()
