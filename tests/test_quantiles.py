@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compositions import check_composition, check_on_device
+from compositions import check_composition, check_kernels, check_on_device
 from helpers import assert_same, counting
 from parity import cases
 
@@ -73,3 +73,11 @@ def test_partition(device, axis):
     for result in parted, np.take_along_axis(x, order, axis):
         for part in np.s_[..., :2], np.s_[..., 2:3], np.s_[..., 3:-5], np.s_[..., -5:-4]:
             assert_same(np.sort(result[part]), ordered[part])
+
+
+@cases("""
+    np.median(a, 0), np.quantile(d, [0.25, 1], 0, keepdims=True), np.median(t, (0, 1))
+    x = a.copy(); x[2, ::3] = np.nan; np.median(x, 0), np.quantile(x, 0.5, 0)
+""")
+def test_short_rows(device, case):
+    check_kernels(case)
