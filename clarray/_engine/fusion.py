@@ -308,7 +308,8 @@ def _estimate(graph: Graph) -> dict[Contents, Estimate]:
                 and not (source.must_store or source.stays_apart)
                 and (len(patterns[source]) - 1) * (known.cost - 1) <= _STORE_COST
             )
-            cost += known.cost if is_inlined else 1
+            is_hoisted = isinstance(source, Node) and source.step.out.size == 1 < step.out.size
+            cost += known.cost if is_inlined and not is_hoisted else 1
             ancestry |= known.ancestry
             if isinstance(source, Node) and source.step.out.size == step.out.size:
                 row_extents = row_extents or known.row_extents

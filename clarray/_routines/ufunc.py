@@ -13,13 +13,13 @@ class Ufunc:
     """One of NumPy's ufuncs, giving ClArrays whatever its operands are."""
 
     def __init__(self, ufunc: np.ufunc) -> None:
-        self._ufunc = ufunc
+        self._ufunc, self.nin = ufunc, ufunc.nin
         self.__name__ = ufunc.__name__
         self.__doc__ = ufunc.__doc__
         self.__module__ = "clarray"
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        nin = self._ufunc.nin
+        nin = self.nin
         if len(args) != nin:
             if not nin < len(args) <= self._ufunc.nargs or "out" in keywords:
                 raise TypeError(f"{self.__name__}() takes {nin} inputs, and each output only once")
@@ -60,7 +60,7 @@ class Ufunc:
         return dispatch(ClArray, self._ufunc, method, inputs, keywords)
 
     def __getattr__(self, name: str) -> Any:
-        """`nin`, `types`, `identity` and the like are NumPy's."""
+        """`nout`, `types`, `identity` and the like are NumPy's."""
         return getattr(self._ufunc, name)
 
     def __reduce__(self) -> str:
