@@ -100,3 +100,20 @@ if __name__ == "__main__":
 """)
     done = python(tmp_path / "main.py")
     assert done.stdout.split() == ["200000"] * 2, done.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_forked_pool_that_is_sent_an_array_raises_and_does_not_hang():
+    program = """
+import multiprocessing, warnings, numpy, clarray
+warnings.simplefilter("ignore", DeprecationWarning)
+x = clarray.ones(100_000)
+sent = [x, x[:3], x.sum(), x.astype(clarray.qsymm8(1.0))]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    for array in sent:
+        try:
+            pool.apply_async(numpy.sum, [array]).get(30)
+        except clarray.DeviceClosedError as error:
+            print("spawn" in str(error))
+"""
+    assert output_of(program).split() == ["True"] * 4

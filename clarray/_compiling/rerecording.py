@@ -38,7 +38,7 @@ def on_device(array: Any, device: Device) -> ClArray:
     if not isinstance(array, ClArray):
         array = ClArray._wrap(host.upload(device, array))
     else:
-        host.join_trace(array.handle)
+        array.handle.join_trace()
     if array.handle.host is not None:
         array.handle.root.move_to_device()
     return array  # type: ignore[no-any-return]

@@ -60,7 +60,7 @@ def update(callee: Callee, inputs: Sequence[Handle], target: Handle) -> None:
 def on_device(handle: Handle) -> Handle:
     """The same values in a storage, a whole number of items apart, for one step to read."""
     if handle.form is None:
-        host.join_trace(handle)
+        handle.join_trace()
     if handle.form is None:
         return host.snapshot(handle)
     is_usable = _has_whole_steps(handle.form) and handle.offset % handle.dtype.itemsize == 0
@@ -70,7 +70,7 @@ def on_device(handle: Handle) -> Handle:
 def in_c_order(handle: Handle, alignment: int = 16) -> Handle:
     """As `on_device`, but in C order, from a multiple of so many bytes."""
     if handle.form is None:
-        host.join_trace(handle)
+        handle.join_trace()
     if handle.form is None:
         assert handle.host is not None
         if not handle.host.flags.c_contiguous:

@@ -13,6 +13,7 @@ from clarray import _ops as ops
 from clarray._core import host
 from clarray._core.functions import COPY, WHERE, Function, ops_of
 from clarray._core.handle import Handle, new_handle
+from clarray._core.mirror import Mirror
 from clarray._core.numbers import converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
@@ -215,7 +216,7 @@ def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:
 def describe(handle: Handle) -> Description:
     """What a step for this operand depends on."""
     if handle.form is None:
-        host.join_trace(handle)
+        handle.join_trace()
     return handle.form or OnHost(layout_of(handle.host))  # type: ignore[arg-type]
 
 
@@ -319,7 +320,7 @@ def _refuse_negative_exponent(exponent: Any) -> None:
     if type(exponent) is Handle:
         if exponent.dtype.kind != "i":
             return
-        exponent = host.Mirror([exponent]).array(exponent).min()
+        exponent = Mirror([exponent]).array(exponent).min()
     if exponent < 0:
         raise ValueError("Integers to negative integer powers are not allowed.")
 

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from clarray._core import host
 from clarray._core.handle import Handle
+from clarray._core.mirror import Mirror
 from clarray._dtypes import NDArray
 
 
@@ -36,7 +36,7 @@ def shared(handle: Handle) -> NDArray:
 @contextmanager
 def mapped(handle: Handle) -> Iterator[NDArray]:
     """An ndarray over the tensor, or over a copy whose changes are written back at the end."""
-    array = host.Mirror([handle]).array(handle).view()
+    array = Mirror([handle]).array(handle).view()
     with ExitStack() as at_end:
         if handle.storage is not None and handle.storage.is_on_host:
             at_end.callback(handle.expose().conceal)
@@ -59,7 +59,7 @@ def _write_changes(target: Handle, array: NDArray, original: NDArray) -> None:
     bits = np.dtype(f"u{array.itemsize}" if array.itemsize <= 8 else "V16")
     changed = array.view(bits) != original.view(bits)
     if changed.any():
-        mirror = host.Mirror([], [target])
+        mirror = Mirror([], [target])
         np.copyto(mirror.array(target), array, where=changed)
         mirror.write_back()
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from clarray._core import elementwise, host
 from clarray._core.dequantizing import call_on_values, has_quantized
+from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.shell import Shell, device_among
 from clarray._dtypes import NDArray, is_supported
@@ -53,7 +54,7 @@ def run(
     device = device_among(leaves((args, kwargs))) if is_by_choice else None
     with (
         timed("host" if is_by_choice else "fallback", name),
-        host.guard(device) if device else nullcontext(),
+        guard(device) if device else nullcontext(),
     ):
         return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
 
@@ -82,7 +83,7 @@ class _Call:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
         mutable = [array.handle for array in self.arrays if not array.is_scalar]
-        self.mirror = host.Mirror([array.handle for array in self.arrays], mutable, is_by_choice)
+        self.mirror = Mirror([array.handle for array in self.arrays], mutable, is_by_choice)
         self.returned_as: dict[int, Any] = {id(out): out for out in leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""
 
@@ -106,7 +107,7 @@ class _Call:
         args, kwargs = map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
         try:
             result = function(*args, **kwargs)
-        except host.REFUSALS:
+        except REFUSALS:
             self.mirror.restore_blanks()
             raise
         finally:

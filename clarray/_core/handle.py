@@ -236,6 +236,15 @@ class Handle(View):
         self.layout.over(storage.staged)[...] = self.host
         self.rebind(storage, {handle: handle.layout for handle in (self, *self.live_views())})
 
+    def join_trace(self) -> None:
+        """While tracing, move a small array to the device, so that the operator sees it change."""
+        root = self.parent or self
+        if open_ledgers and root.host is not None and root.snapshots is not BORROWED and root.size:
+            with self.device.lock:  # It may be another thread's trace.
+                if tape_of(self.device).is_tracing:
+                    root.move_to_device()
+                    root.storage.serial = 0  # type: ignore[union-attr]
+
     def move_to_host_if_blank(self) -> None:
         storage = self.storage
         is_small = self.size < self.device.min_kernel_size

@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from clarray._core.handle import BORROWED, Handle, new_handle
-from clarray._core.numbers import open_ledgers
+from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._dtypes import DType, NDArray, checked
 from clarray._engine.tape import Tape, tape_of
 from clarray._layout import Form, Layout, Shape, address, dense, formed, layout_of, order_like
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.shadow import PAGE
-from clarray._runtime.storage import UNUSED, Storage, copy_on_host
+from clarray._runtime.storage import UNUSED, copy_on_host
 
 # Small steps on a pending result, or on a GPU's memory, are recorded: a row's statistics then stay
 # in the kernel that uses them, and nothing waits. After this many in a row the program has plainly
 # moved on to small work.
 _MAX_SMALL_STEPS = 32
 _MAX_SNAPSHOTS = 4
-
-REFUSALS = (IndexError, OverflowError, TypeError, ValueError)
-"""What NumPy raises instead of writing."""
 
 
 def upload(device: Device, array: NDArray, dtype: Any = None, order: str = "K") -> Handle:
@@ -94,16 +89,6 @@ def _packing(dtype: DType, shape: Shape, strides: Shape) -> tuple[Form, Shape, A
     return formed(layout.packed())[0], layout.order, stored
 
 
-def join_trace(handle: Handle) -> None:
-    """While tracing, move a small array to the device, so that the operator sees it change."""
-    root = handle.root
-    if open_ledgers and root.host is not None and root.snapshots is not BORROWED and root.size:
-        with handle.device.lock:  # It may be another thread's trace.
-            if tape_of(handle.device).is_tracing:
-                root.move_to_device()
-                root.storage.serial = 0  # type: ignore[union-attr]
-
-
 def prefers_host(device: Device, size: int, inputs: Iterable[Any], out: Handle | None) -> bool:
     """Whether work on `size` elements should run in NumPy now, rather than be recorded."""
     if size == 0 or (out is not None and out.host is not None):
@@ -145,11 +130,6 @@ def follows_pending_work(tape: Tape, operand: Any) -> bool:
     return False
 
 
-def guard(device: Device) -> AbstractContextManager[Any]:
-    """Held while a mirror that `may_use_shadows` is in use, so that no other thread recalls one."""
-    return nullcontext() if device.shares_memory else device.lock
-
-
 def run(
     device: Device,
     function: Callable[..., Any],
@@ -174,117 +154,3 @@ def run(
             return (out,)
         results = function(*arrays, **options)
     return tuple(adopt(device, x) for x in (results if type(results) is tuple else (results,)))
-
-
-@dataclass
-class _Window:
-    """A range of a storage's bytes on the host."""
-
-    handle: Handle
-    start: int
-    stop: int
-    is_writable: bool
-    memory: NDArray | None = None
-    original: NDArray | None = None
-    """Set where `memory` is a copy that may need writing back."""
-
-    def is_base_of(self, array: NDArray) -> bool:
-        return self.memory is not None and array.base is self.memory.base
-
-
-class Mirror:
-    """ndarrays for a set of tensors, which overlap exactly as the tensors do."""
-
-    def __init__(
-        self, read: Iterable[Handle], written: Iterable[Handle] = (), may_use_shadows: bool = False
-    ) -> None:
-        self._windows: dict[Storage, _Window] = {}
-        self._host_handles: list[Handle] = []
-        self._blanks: dict[Handle, int] = {}
-        uses = [(handle, False) for handle in read] + [(x, x.writeable) for x in written]
-        for handle, _ in uses:  # Before any blank one is given memory.
-            join_trace(handle)
-            if handle.storage is not None:
-                handle.storage.check_host_access()
-        for handle, may_write in uses:
-            self._include(handle, may_write)
-        for window in self._windows.values():
-            window.handle.settled(window.is_writable)
-        # Another thread may be updating another part, which could move the whole.
-        self._pins = [each.pinned() for each, window in self._windows.items() if window.is_writable]
-        for storage, window in self._windows.items():
-            if storage.shadow is not None and may_use_shadows:
-                storage.shadow.fetch(window.start, window.stop)
-                storage.shadow.has(window.start, window.stop, window.is_writable)
-                window.memory = storage.shadow.memory[window.start : window.stop]
-            elif storage.is_on_host:
-                near = storage.near
-                window.memory = (storage.memory() if near is None else near)[
-                    window.start : window.stop
-                ]
-            else:
-                window.memory = storage.download(window.start, window.stop)
-                window.original = window.memory.copy() if window.is_writable else None
-
-    def _include(self, handle: Handle, may_write: bool) -> None:
-        if handle.storage is not None and handle.storage.is_blank and handle.root.follows_views:
-            self._blanks[handle.root] = handle.storage.nbytes
-            handle.root.move_to_host_if_blank()
-        if handle.storage is None:
-            handle.device.check_open()
-            self._host_handles.append(handle)
-        elif handle.size:
-            start, stop = handle.layout.span
-            window = self._windows.setdefault(handle.storage, _Window(handle, start, stop, False))
-            window.start, window.stop = min(window.start, start), max(window.stop, stop)
-            window.is_writable |= may_write
-
-    @property
-    def bytes_fetched(self) -> int:
-        windows = self._windows.items()
-        return sum(
-            w.stop - w.start for storage, w in windows if not (storage.is_on_host or storage.shadow)
-        )
-
-    def array(self, handle: Handle) -> NDArray:
-        if handle.host is not None:
-            array = handle.host if handle.writeable else handle.host.view()
-        elif handle.size:
-            assert handle.storage is not None
-            window = self._windows[handle.storage]
-            assert window.memory is not None
-            array = handle.layout.over(window.memory, window.start)
-        else:
-            array = np.empty(handle.shape, handle.dtype)
-        if not handle.writeable:
-            array.flags.writeable = False
-        return array
-
-    def view_for(self, array: NDArray) -> Handle | None:
-        """The sub-tensor that `array` is, if NumPy made it as a view of a mirrored array."""
-        for handle in self._host_handles:
-            if np.may_share_memory(array, handle.root.host):
-                return handle.root.host_view(array)
-        # Imports may overlap, so it has to lie wholly inside; its own base is the best guess.
-        for window in sorted(self._windows.values(), key=lambda w: not w.is_base_of(array)):
-            assert window.memory is not None
-            layout: Layout = layout_of(array, address(window.memory) - window.start)
-            start, stop = layout.span
-            if array.size and window.start <= start and stop <= window.stop:
-                return window.handle.root.device_view(layout, array.flags.writeable)
-        return None
-
-    def restore_blanks(self) -> None:
-        """After a refused write, take back the memory that blank tensors were given for it."""
-        for root, nbytes in self._blanks.items():
-            layouts = {handle: handle.layout for handle in (root, *root.live_views())}
-            root.rebind(Storage(root.device, nbytes), layouts)
-
-    def write_back(self) -> None:
-        for storage, window in self._windows.items():
-            memory, original = window.memory, window.original
-            if memory is not None and original is not None:
-                changed = memory != original
-                if changed.any():
-                    first, last = int(changed.argmax()), changed.size - int(changed[::-1].argmax())
-                    storage.upload(window.start + first, memory[first:last])

@@ -69,7 +69,7 @@ class Indexing(Shell):
                     return
             elif type(value) is type(self) and _assign_array_at_once(handle, items, value):
                 return
-        target, is_element = views.indexed(handle, items)
+        target, is_element = (handle, False) if key is ... else views.indexed(handle, items)
         if type(value) is type(self) and not is_element and value.handle.dtype.kind != "c":
             elementwise.assign(target, value.handle)
             return
@@ -117,7 +117,7 @@ def _element(handle: Handle, key: Any, found: Any) -> Handle:
     if handle.host is None:
         whole = handle.at_hand()
         found = None if whole is None else whole[key]
-    if found is None or not device.min_kernel_size:
+    if found is None or not (device.min_kernel_size or device.is_closed):
         view, _ = views.indexed(handle, key if type(key) is tuple else (key,))
         if not device.min_kernel_size or (element := view.at_hand()) is None:
             return elementwise.copy(view)

@@ -12,6 +12,7 @@ from clarray import _ops as ops
 from clarray._core import elementwise, host
 from clarray._core.elementwise import Description, describe
 from clarray._core.handle import Handle, new_handle
+from clarray._core.mirror import Mirror
 from clarray._dtypes import INT64, DType, NDArray, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
@@ -105,7 +106,7 @@ def to_numpy(source: Handle) -> NDArray:
     """A copy in host memory that nothing else refers to."""
     layout = None if source.form is None else source.layout
     if layout is None or not layout.size or source.settled().is_on_host:
-        array = host.Mirror([source]).array(source)
+        array = Mirror([source]).array(source)
         if layout is None:
             return np.array(array)
         counters.bytes_to_host += array.nbytes

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from clarray._codegen.user_code import UserCode
-from clarray._core import elementwise, host
+from clarray._core import elementwise
 from clarray._core.functions import common_dtype
 from clarray._core.handle import Handle
+from clarray._core.mirror import Mirror
 from clarray._core.shell import borrow
 from clarray._dtypes import FLOAT64, DType, NDArray
 from clarray._engine.step import Step
@@ -64,7 +65,7 @@ class UserFunction:
         target, *sources = map(elementwise.kernel_source, handles)
         step = Step(self.op, shape, inputs, self._loop[:-1], layout.dtype, layout)
         tape_of(self._device).record(step, target, sources)
-        return host.Mirror([result]).array(result)
+        return Mirror([result]).array(result)
 
 
 user_function = lru_cache(maxsize=1024)(UserFunction)

@@ -22,7 +22,7 @@ from clarray._routines import ufuncs
 from clarray._routines.registry import implements
 from clarray._routines.sharing import import_
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device, as_device, default_device
+from clarray._runtime.device import Device, as_device, default_device, inherited_device
 
 __all__ = [
     "arange",
@@ -96,6 +96,10 @@ def asarray(
     is_unchanged = dtype is None and order is None and device is None and not copy
     if is_unchanged and type(a) is ClArray and not a.is_scalar:
         return a
+    if is_unchanged and type(a) is np.ndarray and (closed := inherited_device()):
+        # A pool's worker that failed to unpickle its task would leave the pool waiting for ever.
+        # This array raises when it is used.
+        return ClArray._wrap(Handle(closed, a))
     return array(a, dtype, copy=copy, order=order, device=device, like=like)
 
 

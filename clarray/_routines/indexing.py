@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import algorithms, elementwise, host, views
+from clarray._core import algorithms, elementwise, views
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.indexing import as_assigned
@@ -51,7 +51,7 @@ def write(array: Any, key: Any, value: Any) -> None:
     if not array.flags.writeable:
         raise ValueError("assignment destination is read-only")
     items = _index_arrays(array, key)
-    host.join_trace(array.handle)
+    array.handle.join_trace()
     if array.handle.host is not None:
         with _copy_on_device(array, *items, value) as copy:
             return write(copy, key, value)
@@ -77,7 +77,7 @@ def write(array: Any, key: Any, value: Any) -> None:
 def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
     if not isinstance(array, ClArray) or array.is_scalar or not array.flags.writeable:
         raise NoKernel
-    host.join_trace(array.handle)
+    array.handle.join_trace()
     others = *(key if type(key) is tuple else (key,)), *operands
     if is_small_work([array, *others]):
         raise FasterInNumPy

@@ -86,7 +86,7 @@ def _product(x1: Any, x2: Any, keywords: dict[str, Any]) -> Any:
     layout, size, suits_blas = _recipe(a.shape, a.dtype, b.shape, b.dtype)
     for operand in operands:
         if operand.form is None:
-            host.join_trace(operand)
+            operand.join_trace()
     if host.prefers_host(device, size, operands, None):
         if keywords:
             raise FasterInNumPy

@@ -5,7 +5,6 @@ from typing import Any
 
 from numpy.lib import stride_tricks
 
-from clarray._core import host
 from clarray._core.array import ClArray
 from clarray._layout import checked_shape, dense
 from clarray._routines.operands import as_array
@@ -55,7 +54,7 @@ def as_strided(
 
 def _ready_for_kernels(view: ClArray) -> ClArray:
     """Kernels read a host array from a copy, which for overlapping elements could be enormous."""
-    host.join_trace(view.handle)
+    view.handle.join_trace()
     if view.size >= view.device.min_kernel_size and view.handle.host is not None:
         with view.device.lock:
             view.handle.root.move_to_device()

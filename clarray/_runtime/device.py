@@ -196,6 +196,11 @@ def default_device() -> Device:
     return device
 
 
+def inherited_device() -> Device | None:
+    """In a process that can't use the drivers, since it was forked, one of its parent's devices."""
+    return next(iter(_existing), None) if _is_forked else None
+
+
 def device_of_context(context: cl.Context, member: cl.Device | None = None) -> Device:
     """The device whose arrays live in this pyopencl context, opened if there is none yet."""
     with _discovery:
