@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import clarray
+from clarray._runtime.device import _existing, opened
 
 MODES = {
     "defaults": {"min_kernel_size": None, "as_gpu": False},
@@ -35,6 +36,15 @@ def device_with(**changes):
         changed = dataclasses.replace(_default.settings, **changes)
         _devices[key] = clarray.Device(_default.cl_device, changed)
     return _devices[key]
+
+
+@pytest.fixture(autouse=True)
+def _closing_own_devices():
+    """Each open device has a context, of which a GPU can hold only so many."""
+    known = set(_existing)
+    yield
+    for made in set(opened) - known - set(_devices.values()) - set(clarray.devices()):
+        made.close()
 
 
 def _entered(mode):

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import dataclasses
 import errno
-import functools
 import gc
 import mmap
 import os
@@ -172,7 +171,6 @@ def test_a_failed_sync_spoils_the_results_and_not_the_import(mapping_device, mem
 # Drivers' extensions
 
 
-@functools.cache
 def device_offering(offered, min_kernel_size=0, as_gpu=False):
     real = clarray.default_device()
     settings = dataclasses.replace(real.settings, min_kernel_size=min_kernel_size, as_gpu=as_gpu)

@@ -46,6 +46,7 @@ def test_the_compiled_classifier_agrees_with_its_peer():
 
 
 def test_the_reference_is_current_and_has_every_name_that_numpy_lacks():
+    pytest.importorskip("dask")
     script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
     assert "\n".join(script["sections"]()) == (ROOT / "docs/reference.md").read_text("utf-8")
     listed = {name.partition(".")[0] for name in " ".join(script["TOPICS"].values()).split()}

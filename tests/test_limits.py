@@ -103,7 +103,7 @@ def test_the_limit_on_size_is_named(device, name):
 
 @pytest.mark.parametrize("as_gpu", [False, True])
 def test_every_primitive_on_a_device_without_float64(as_gpu, monkeypatch):
-    with new_device(as_gpu, has_float64=False) as device:
+    with new_device(as_gpu, has_float64=False, has_fast_doubles=False, capability=0) as device:
         programs, sources = device.queue.programs, []
         load = programs.load
         monkeypatch.setattr(programs, "load", lambda text: sources.append(text) or load(text))

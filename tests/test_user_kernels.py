@@ -11,7 +11,7 @@ from clarray._codegen import c_text, vectorising
 
 needs_real_compiler = pytest.mark.skipif(
     clarray.default_device().kind == "simulator",
-    reason="Oclgrind ignores #line, and crashes on a function that is not defined",
+    reason="Oclgrind crashes on a function that is not defined",
 )
 scaled = clarray.kernel("a * b + 1", "a, b", name="scaled")
 larger = clarray.kernel("a > b ? a : b", "a, b", dtypes=["i2", "i8", "f2", "f4", "f8"])
@@ -204,7 +204,6 @@ def test_a_device_without_float64_refuses_it():
             scaled(np.ones(3), 2)
 
 
-@needs_real_compiler
 def test_a_build_error_comes_at_the_call_and_quotes_the_users_line(kernel_device):
     preamble = "T twice(T a) { return a + a; }\nT broken(T a) { return twice(a) + oops; }"
     x = clarray.arange(50.0)

@@ -18,6 +18,8 @@ from clarray._target import Target
 
 _PREFIX = re.compile(r"user[0-9a-f]{12}_")
 _PLACE = re.compile(r"(?:[^\s:]*/)?\b(expression|preamble):(\d+):(\d+)")
+# NVIDIA's compiler and Oclgrind ignore `#line`, and count the lines of the whole program.
+_PLAIN_PLACE = re.compile(r"(?:<kernel>|input\.cl):(\d+)(?=:\d)")
 _CARET = re.compile(r"[\s|~]*\^[\s~]*")
 
 
@@ -61,8 +63,9 @@ class UserCode:
         entry = f"__kernel void trial(__global uchar *memory) {{ {result} = {calls}; }}\n"
         return "\n".join([*preamble(target), *map(self._definition, prefixes), entry])
 
-    def explain(self, log: str) -> str:
+    def explain(self, log: str, trial: str) -> str:
         """The log of a trial, with the user's own names, lines and columns."""
+        log = _PLAIN_PLACE.sub(lambda place: _as_directed(place, trial), log)
         lines = [line.rstrip() for line in log.splitlines() if line.strip()]
         # Some compilers quote the line at fault, but as it is after renaming.
         carets = {n for n, line in enumerate(lines) if _CARET.fullmatch(line)}
@@ -118,6 +121,14 @@ class UserCode:
             '#line 1 "clarray"',
         ]
         return "\n".join(lines)
+
+
+def _as_directed(place: re.Match[str], source: str) -> str:
+    before = source.split("\n")[: int(place[1]) - 1]
+    for distance, line in enumerate(reversed(before), 1):
+        if directive := re.fullmatch(r'#line 1 "(\w+)"', line):
+            return f"{directive[1]}:{distance}"
+    return place[0]
 
 
 def _c_type(dtype: DType) -> str:

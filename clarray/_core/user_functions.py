@@ -28,10 +28,11 @@ class UserFunction:
         if FLOAT64 in (*self._loop, code.generic) and not device.target.has_float64:
             raise TypeError(f"{code.name} would compute in float64, which {device} lacks")
         # A failure in a fused kernel would come late, and take other arrays with it.
-        log = failure_log(device, code.trial(device.target))
+        trial = code.trial(device.target)
+        log = failure_log(device, trial)
         if log is not None:
             heading = f"{code.name} does not build for T = {code.generic} on {device}"
-            raise BuildError(f"{heading}:\n{code.explain(log)}")
+            raise BuildError(f"{heading}:\n{code.explain(log, trial)}")
         self.op = code.op(device.target)
 
     def resolve_dtypes(self, dtypes: tuple[Any, ...], casting: Any) -> tuple[DType, ...]:
