@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from clarray._runtime.device import Device, default_device, devices
-from clarray._runtime.drivers import NoDeviceError
+from clarray._runtime.errors import NoDeviceError
 from clarray._tuner.search import MODES
 from clarray._tuner.tune import tune
 

@@ -21,7 +21,7 @@ from helpers import assert_same, only_kernels
 import clarray
 from clarray import MemoryImportError
 from clarray._runtime import extensions
-from clarray._runtime.storage import ProtectedMemoryError
+from clarray._runtime.errors import ProtectedMemoryError
 
 fcntl = pytest.importorskip("fcntl")
 pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs Linux")

@@ -12,7 +12,7 @@ from parity import cases, check
 
 import clarray
 from clarray._runtime import vkfft
-from clarray._runtime.storage import ProtectedMemoryError
+from clarray._runtime.errors import ProtectedMemoryError
 
 
 @cases("""

@@ -19,7 +19,7 @@ from clarray._layout import Layout, dense, layout_of
 from clarray._runtime import transfers
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
-from clarray._runtime.storage import MemoryImportError
+from clarray._runtime.errors import MemoryImportError
 
 if TYPE_CHECKING:
     import pyopencl as cl

@@ -16,7 +16,8 @@ from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
 from clarray._layout import broadcast_shapes, dense, layout_of
 from clarray._runtime.device import Device
-from clarray._runtime.trials import BuildError, failure_log
+from clarray._runtime.errors import BuildError
+from clarray._runtime.trials import failure_log
 
 
 class UserFunction:

@@ -18,7 +18,7 @@ from clarray._core.shell import SCALAR_TYPES, NoKernel, Shell
 from clarray._core.user_functions import UserFunction, can_cast, user_function
 from clarray._dtypes import BOOL, FLOAT16, SUPPORTED, DType, checked
 from clarray._runtime.device import Device
-from clarray._runtime.trials import BuildError
+from clarray._runtime.errors import BuildError
 
 __all__ = ["BuildError", "Kernel", "kernel"]
 

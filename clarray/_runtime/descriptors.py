@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clarray._runtime import extensions, host_memory
+from clarray._runtime.errors import MemoryImportError
 from clarray._runtime.pool import Allocation, Block, access_flags
-from clarray._runtime.storage import Fence, MemoryImportError, Storage
+from clarray._runtime.storage import Fence, Storage
 
 if TYPE_CHECKING:
     from clarray._runtime.device import Device

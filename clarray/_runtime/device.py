@@ -14,6 +14,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from clarray._runtime import descriptors, drivers, host_memory, tuning_file
+from clarray._runtime.errors import DeviceClosedError, NoDeviceError
 from clarray._runtime.queue import Queue
 from clarray._runtime.settings import Settings
 from clarray._runtime.storage import Storage
@@ -35,10 +36,6 @@ _is_forked = False
 """Whether this process inherited drivers that were already started."""
 opened: list[Device] = []
 """The devices that have a queue."""
-
-
-class DeviceClosedError(RuntimeError):
-    """The device was closed, or belongs to the process that this one was forked from."""
 
 
 class Device:
@@ -245,7 +242,7 @@ def _best_match(wanted: str) -> Device:
     # A simulator is thousands of times slower, so it has to be asked for.
     candidates = [each for each in devices() if wanted or each.kind != "simulator"]
     if not candidates:
-        raise drivers.NoDeviceError(
+        raise NoDeviceError(
             "clarray found no OpenCL driver. Install your GPU's driver, or one for the CPU with:\n"
             f"    {drivers.install_advice()}"
         )
@@ -253,7 +250,7 @@ def _best_match(wanted: str) -> Device:
         if device.matches(wanted):
             return device
     names = "; ".join(map(str, candidates))
-    raise drivers.NoDeviceError(f"no OpenCL device matches {wanted!r}. There are: {names}")
+    raise NoDeviceError(f"no OpenCL device matches {wanted!r}. There are: {names}")
 
 
 def _target_of(device: cl.Device, is_gpu: bool) -> Target:

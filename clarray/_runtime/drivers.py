@@ -15,10 +15,6 @@ if TYPE_CHECKING:
 POCL = "Portable Computing Language"
 
 
-class NoDeviceError(RuntimeError):
-    """There is no OpenCL device, or none that `CLARRAY_DEVICE` names."""
-
-
 def find_devices() -> list[cl.Device]:
     """Every usable OpenCL device, best first."""
     _register_intel_runtime()

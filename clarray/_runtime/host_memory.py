@@ -15,14 +15,15 @@ import numpy as np
 from clarray._dtypes import NDArray
 from clarray._layout import address, bytes_at, layout_of
 from clarray._runtime import extensions
+from clarray._runtime.errors import MemoryImportError
 from clarray._runtime.pool import ALIGNMENT, Allocation, access_flags, aligned_bytes, buffer_over
 from clarray._runtime.queue import cached_until_closed
-from clarray._runtime.storage import MemoryImportError, Place
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
     from clarray._runtime.device import Device
+    from clarray._runtime.storage import Place
 
 Wrapper = Callable[["Device", NDArray], "cl.Buffer"]
 

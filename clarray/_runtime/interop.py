@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from clarray._layout import Layout, address
 from clarray._runtime.device import Device, device_of_context
+from clarray._runtime.errors import MemoryImportError
 from clarray._runtime.pool import Allocation, Block
-from clarray._runtime.storage import HOST, Fence, MemoryImportError, Storage
+from clarray._runtime.storage import HOST, Fence, Storage
 
 if TYPE_CHECKING:
     import pyopencl as cl

@@ -14,6 +14,7 @@ from clarray._dtypes import NDArray
 from clarray._layout import address, bytes_at
 from clarray._runtime import transfers
 from clarray._runtime.counters import counters
+from clarray._runtime.errors import ProtectedMemoryError
 from clarray._runtime.pool import Block
 from clarray._runtime.shadow import Shadow
 from clarray._runtime.timeline import timed
@@ -30,14 +31,6 @@ Place: TypeAlias = tuple[Hashable, int]
 
 serials = itertools.count(1)
 """Numbers storages as they are made."""
-
-
-class MemoryImportError(ValueError):
-    """The memory can't be shared with the device. An import never falls back to a copy."""
-
-
-class ProtectedMemoryError(RuntimeError):
-    """Protected data would have reached the host, or memory that is not protected."""
 
 
 class Fence(NamedTuple):

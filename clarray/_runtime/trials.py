@@ -8,10 +8,6 @@ from clarray._runtime.device import Device
 _LOG = re.compile(r"Build on <.*?>:\s*(.*)\(options:", re.DOTALL)
 
 
-class BuildError(ValueError):
-    """The device's compiler refused the code given to `clarray.kernel`."""
-
-
 def failure_log(device: Device, source: str) -> str | None:
     """What the compiler says against a program of one kernel, or None if it builds."""
     import pyopencl as cl
