@@ -59,12 +59,12 @@ from clarray._routines.statistics import *
 from clarray._routines.ufuncs import *
 from clarray._routines.user_kernels import *
 from clarray._runtime.device import Device as Device
-from clarray._runtime.device import default_device as default_device
-from clarray._runtime.device import devices as devices
 from clarray._runtime.errors import DeviceClosedError as DeviceClosedError
 from clarray._runtime.errors import MemoryImportError as MemoryImportError
 from clarray._runtime.errors import NoDeviceError as NoDeviceError
 from clarray._runtime.errors import ProtectedMemoryError as ProtectedMemoryError
+from clarray._runtime.selection import default_device as default_device
+from clarray._runtime.selection import devices as devices
 from clarray._tuner.report import TuningReport as TuningReport
 from clarray._tuner.tune import tune as tune
 

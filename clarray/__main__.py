@@ -5,8 +5,9 @@ import runpy
 import sys
 from pathlib import Path
 
-from clarray._runtime.device import Device, default_device, devices
+from clarray._runtime.device import Device
 from clarray._runtime.errors import NoDeviceError
+from clarray._runtime.selection import default_device, devices
 from clarray._tuner.search import MODES
 from clarray._tuner.tune import tune
 

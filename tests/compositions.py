@@ -33,7 +33,7 @@ def check_composition(case, rtol=0.0, falls_back=False):
     """Take the path for large arrays on a GPU, but with small ones, which build no kernels."""
     gpu = device_with(min_kernel_size=1 << 20, as_gpu=True, strict=False)
     with (
-        mock.patch("clarray._runtime.device._chosen", lambda: gpu),
+        mock.patch("clarray._runtime.selection._chosen", lambda: gpu),
         mock.patch("clarray._routines.registry.is_small_work", return_value=False),
         mock.patch("clarray._core.shortcuts._in_numpy", return_value=None),
         mock.patch("clarray._routines.contractions.leave_to_numpy_if_small"),

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import clarray
-from clarray._runtime.device import _existing, opened
+from clarray._runtime.process import existing, opened
 
 MODES = {
     "defaults": {"min_kernel_size": None, "as_gpu": False},
@@ -41,7 +41,7 @@ def device_with(**changes):
 @pytest.fixture(autouse=True)
 def _closing_own_devices():
     """Each open device has a context, of which a GPU can hold only so many."""
-    known = set(_existing)
+    known = set(existing)
     yield
     for made in set(opened) - known - set(_devices.values()) - set(clarray.devices()):
         made.close()
@@ -50,7 +50,10 @@ def _closing_own_devices():
 def _entered(mode):
     device = device_with(**MODES[mode], strict=False)
     # `with device:` would hold only in this thread.
-    with mock.patch("clarray._runtime.device._chosen", lambda: device), np.errstate(all="ignore"):
+    with (
+        mock.patch("clarray._runtime.selection._chosen", lambda: device),
+        np.errstate(all="ignore"),
+    ):
         yield device
     clarray.synchronize()
 

@@ -15,7 +15,7 @@ from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import TracedNumber, pinned
 from clarray._core.shell import device_among
 from clarray._engine.tape import TraceError, tape_of
-from clarray._runtime.device import default_device
+from clarray._runtime.selection import default_device
 
 _TRACES_KEPT = 16
 

@@ -26,7 +26,8 @@ from clarray._dtypes import DType, NDArray, checked
 from clarray._layout import Shape, common_order, order_like
 from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device, as_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import as_device
 
 _KNOWN = (Shell, np.ndarray, TracedNumber)
 

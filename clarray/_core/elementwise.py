@@ -30,7 +30,8 @@ from clarray._layout import (
     named_order,
     order_like,
 )
-from clarray._runtime.device import Device, default_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import default_device
 
 WEAK_TYPES = (int, float, complex)
 """Python's numbers take the dtype of the arrays that they meet."""

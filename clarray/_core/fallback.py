@@ -17,7 +17,8 @@ from clarray._core.shell import Shell, device_among
 from clarray._dtypes import NDArray, is_supported
 from clarray._runtime.callers import user_depth
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device, as_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import as_device
 from clarray._runtime.timeline import timed
 
 _LARGE_TRANSFER = 1 << 24

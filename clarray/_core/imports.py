@@ -11,9 +11,10 @@ from clarray._core.handle import Handle
 from clarray._dtypes import SUPPORTED, UINT8, DType, NDArray
 from clarray._layout import Layout, Shape, address, dense, layout_of
 from clarray._runtime import descriptors, host_memory, interop
-from clarray._runtime.device import Device, default_device
+from clarray._runtime.device import Device
 from clarray._runtime.errors import MemoryImportError
 from clarray._runtime.pool import Block
+from clarray._runtime.selection import default_device
 from clarray._runtime.storage import Storage
 
 _SOURCES = ("host", "shared_empty", "cl_mem", *descriptors.KINDS)

@@ -11,7 +11,8 @@ from clarray._core.elementwise import WEAK_TYPES
 from clarray._core.handle import BORROWED, Handle
 from clarray._core.host import prefers_host
 from clarray._dtypes import SUPPORTED, NDArray, checked
-from clarray._runtime.device import Device, default_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import default_device
 
 ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 """clarray's implementations of NumPy's functions, which `_routines` fills in."""

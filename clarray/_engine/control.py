@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from clarray._engine.tape import Tape, is_fused
 from clarray._runtime.counters import counters
-from clarray._runtime.device import opened
+from clarray._runtime.process import opened
 
 
 @dataclass(frozen=True)

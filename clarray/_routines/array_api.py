@@ -7,7 +7,8 @@ import numpy as np
 from clarray._core.conversions import ARRAY_API_VERSIONS
 from clarray._dtypes import DType
 from clarray._routines.creation import DeviceLike
-from clarray._runtime.device import Device, as_device, default_device, devices
+from clarray._runtime.device import Device
+from clarray._runtime.selection import as_device, default_device, devices
 
 __all__ = ["__array_api_version__", "__array_namespace_info__"]
 

@@ -22,7 +22,9 @@ from clarray._routines import ufuncs
 from clarray._routines.registry import implements
 from clarray._routines.sharing import import_
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device, as_device, default_device, inherited_device
+from clarray._runtime.device import Device
+from clarray._runtime.process import inherited_device
+from clarray._runtime.selection import as_device, default_device
 
 __all__ = [
     "arange",

@@ -12,7 +12,8 @@ from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_
 from clarray._dtypes import FLOAT64, NDArray, is_supported, real_part
 from clarray._engine.tape import tape_of
 from clarray._routines.creation import asarray
-from clarray._runtime.device import Device, default_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import default_device
 
 _PLAIN_TYPES = (np.ndarray, list, tuple, range, bool, *WEAK_TYPES)
 

@@ -12,7 +12,7 @@ from clarray._core.numbers import open_ledgers
 from clarray._core.shell import operands_of
 from clarray._dtypes import UINT64, DType, NDArray
 from clarray._engine.tape import tape_of
-from clarray._runtime.device import default_device
+from clarray._runtime.selection import default_device
 
 _LOW_HALF = 0xFFFFFFFF
 _THREEFRY_PARITY = 0x1BD11BDA

@@ -15,7 +15,8 @@ from clarray._core.shell import device_among
 from clarray._dtypes import FLOAT32, FLOAT64, UINT64, DType
 from clarray._layout import Shape, broadcast_shapes, checked_shape
 from clarray._routines.random_bits import multiply_high, refuse_in_trace, threefry, unit_floats
-from clarray._runtime.device import Device, default_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import default_device
 
 # One for all generators, since a lock of their own would stop them from being pickled.
 _counter_lock = threading.Lock()

@@ -19,7 +19,7 @@ from clarray._layout import Shape, checked_shape
 from clarray._routines import random_pcg
 from clarray._routines.random_bits import refuse_in_trace
 from clarray._runtime.counters import counters
-from clarray._runtime.device import default_device
+from clarray._runtime.selection import default_device
 
 Class = TypeVar("Class", bound=type)
 

@@ -12,7 +12,7 @@ from clarray._core.shell import borrow
 from clarray._dtypes import FLOAT32, UINT64, DType
 from clarray._layout import Shape, dense
 from clarray._routines.creation import empty
-from clarray._runtime.device import default_device
+from clarray._runtime.selection import default_device
 
 MIN_DRAWS = 24_576
 """NumPy makes fewer than this sooner than a kernel could start."""

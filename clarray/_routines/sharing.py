@@ -14,8 +14,8 @@ from clarray._dtypes import NDArray, checked
 from clarray._layout import checked_shape, dense
 from clarray._quantization import QuantizedDType
 from clarray._runtime import host_memory
-from clarray._runtime.device import as_device
 from clarray._runtime.errors import MemoryImportError
+from clarray._runtime.selection import as_device
 
 __all__ = ["can_import", "copy_many", "from_dlpack", "import_", "shared_empty"]
 

@@ -1,4 +1,4 @@
-"""Finding OpenCL drivers and telling them apart."""
+"""Finding OpenCL drivers, and telling their devices apart."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ import sys
 from typing import TYPE_CHECKING
 
 from clarray._runtime.disk_cache import redirect_unwritable_caches
+from clarray._target import Target
 
 if TYPE_CHECKING:
     import pyopencl as cl
 
 POCL = "Portable Computing Language"
+# Kernels size their local memory by the group: at most the usual 32 KiB for 256 work-items.
+_LOCAL_BYTES_PER_ITEM = 128
 
 
 def find_devices() -> list[cl.Device]:
@@ -50,6 +53,30 @@ def install_advice() -> str:
     if sys.platform == "linux":
         return "sudo apt-get install pocl-opencl-icd"
     return "conda install -c conda-forge pocl"
+
+
+def target_of(device: cl.Device, is_gpu: bool) -> Target:
+    # Intel's compiler would vectorise across work-items too. That slows builds, gives a function's
+    # result different last bits in different kernels, and miscompiles the tiled matmul.
+    has_hint = "cl_intel_vec_len_hint" in device.extensions
+    most_items = min(device.max_work_group_size, device.local_mem_size // _LOCAL_BYTES_PER_ITEM)
+    capability = 0
+    if "NVIDIA" in device.platform.name:
+        capability = 10 * device.compute_capability_major_nv + device.compute_capability_minor_nv
+    return Target(
+        is_gpu=is_gpu,
+        compute_units=device.max_compute_units,
+        lanes=8 if is_old_pocl(device) else 16,
+        group_size=min(256, 1 << (most_items.bit_length() - 1)),
+        local_bytes=device.local_mem_size,
+        parameter_bytes=device.max_parameter_size,
+        has_float64=bool(device.double_fp_config),
+        has_ptx=capability >= 70,
+        capability=capability,
+        # By name, since the H800 and the H20 are the same chip with float64 throttled.
+        has_fast_doubles=capability == 90 and any(name in device.name for name in ("H100", "H200")),
+        attributes="__attribute__((intel_vec_len_hint(1)))" if has_hint else "",
+    )
 
 
 def _rank(device: cl.Device) -> tuple[int, ...]:

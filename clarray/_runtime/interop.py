@@ -6,9 +6,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from clarray._layout import Layout, address
-from clarray._runtime.device import Device, device_of_context
+from clarray._runtime.device import Device
 from clarray._runtime.errors import MemoryImportError
 from clarray._runtime.pool import Allocation, Block
+from clarray._runtime.selection import device_of_context
 from clarray._runtime.storage import HOST, Fence, Storage
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from typing import Any
 from clarray._codegen.tunable import Job, chosen, jobs_for
 from clarray._engine.control import synchronize
 from clarray._runtime import tuning_file
-from clarray._runtime.device import Device, as_device
+from clarray._runtime.device import Device
+from clarray._runtime.selection import as_device
 from clarray._target import Choice, Tuning
 from clarray._tuner.report import TunedKernel, TuningReport, show_progress
 from clarray._tuner.samples import run_samples
