@@ -72,14 +72,17 @@ class Library:
             clarray.default_device().empty_pool()
 
     def pool_bytes(self) -> int:
-        if self.name == "cupy":
-            return self.xp.get_default_memory_pool().total_bytes()
         stats = clarray.stats()
         return stats.bytes_in_use + stats.bytes_pooled if self.name == "clarray" else 0
 
     def peak_bytes(self, work: Work) -> int:
         """The memory that `work` needs beyond its inputs, on the host or the device."""
         self.empty_pool()
+        if self.name == "cupy":  # Its own pool keeps the free parts of blocks that inputs lie in.
+            pool = self.xp.cuda.MemoryPool()
+            with self.xp.cuda.using_allocator(pool.malloc):
+                self.finish(work)
+            return pool.total_bytes()
         before = self.pool_bytes()
         tracemalloc.start()
         try:
