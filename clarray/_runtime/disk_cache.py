@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import hashlib
 import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -72,30 +70,6 @@ class DiskCache:
             if total > MAX_BYTES:
                 with contextlib.suppress(OSError):
                     path.unlink()
-
-
-def redirect_unwritable_caches() -> None:
-    """pyopencl fails, and PoCL hides its devices, if they can't write their own caches."""
-    import platformdirs
-
-    if not _can_create_in(platformdirs.user_cache_path("pytools", "pytools")):
-        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
-    if "POCL_CACHE_DIR" not in os.environ and not _can_create_in(
-        platformdirs.user_cache_path("pocl")
-    ):
-        with contextlib.suppress(OSError):
-            folder = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="clarray-")
-            atexit.register(_remove_unless_forked, folder, os.getpid())
-
-
-def _remove_unless_forked(folder: str, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _can_create_in(folder: Path) -> bool:
-    nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
-    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def _is_own(status: os.stat_result) -> bool:

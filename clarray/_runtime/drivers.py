@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import os
 import platform
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clarray._runtime.disk_cache import redirect_unwritable_caches
 from clarray._target import Target
 
 if TYPE_CHECKING:
@@ -21,7 +25,7 @@ _LOCAL_BYTES_PER_ITEM = 128
 def find_devices() -> list[cl.Device]:
     """Every usable OpenCL device, best first."""
     _register_intel_runtime()
-    redirect_unwritable_caches()
+    _redirect_unwritable_caches()
     import pyopencl as cl
 
     try:
@@ -102,3 +106,26 @@ def _register_intel_runtime() -> None:
         if file.name in ("libintelocl.so", "intelocl64.dll"):
             libraries.append(os.path.normpath(str(file.locate())))
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(libraries))
+
+
+def _redirect_unwritable_caches() -> None:
+    """pyopencl fails, and PoCL hides its devices, if they can't write their own caches."""
+    import platformdirs
+
+    if not _can_create_in(platformdirs.user_cache_path("pytools", "pytools")):
+        os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
+    pocl_cache = platformdirs.user_cache_path("pocl")
+    if "POCL_CACHE_DIR" not in os.environ and not _can_create_in(pocl_cache):
+        with contextlib.suppress(OSError):
+            folder = os.environ["POCL_CACHE_DIR"] = tempfile.mkdtemp(prefix="clarray-")
+            atexit.register(_remove_unless_forked, folder, os.getpid())
+
+
+def _remove_unless_forked(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _can_create_in(folder: Path) -> bool:
+    nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
