@@ -143,10 +143,9 @@ def _through_khronos(
 ) -> tuple[Allocation, list[Fence]]:
     code = extensions.KHR_OPAQUE_FD if kind == "opaque_fd" else extensions.KHR_DMA_BUF
     buffer = extensions.import_khr(device, access_flags(own.is_writable), code, own.number, nbytes)
-    own.closer.detach()
-    acquire, release = (
-        partial(extensions.hand_over, device, v, buffer) for v in ("Acquire", "Release")
-    )
+    own.closer.detach()  # The driver owns the descriptor now.
+    acquire = partial(extensions.hand_over, device, "Acquire", buffer)
+    release = partial(extensions.hand_over, device, "Release", buffer)
     return Allocation(buffer, None), [Fence(acquire, release)]
 
 

@@ -39,7 +39,7 @@ PROTOTYPES = {
 
 
 class DriverError(RuntimeError):
-    pass
+    """The driver lacks one of these functions, or a call to it failed."""
 
 
 def errors() -> tuple[type[Exception], ...]:

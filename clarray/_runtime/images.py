@@ -43,11 +43,8 @@ def create(
     limits = tuple(getattr(device.cl_device, name) for name in _LIMITS[kind])
     if not all(0 < extent <= limit for extent, limit in zip(extents, limits)):
         raise ValueError(f"{device} takes {kind} extents from 1 to {limits}, not {extents}")
-    context, flags, type_code = (
-        device.queue.context,
-        cl.mem_flags.READ_WRITE,
-        getattr(cl.mem_object_type, kind),
-    )
+    context, flags = device.queue.context, cl.mem_flags.READ_WRITE
+    type_code = getattr(cl.mem_object_type, kind)
     texel = cl.ImageFormat(
         getattr(cl.channel_order, _CHANNEL_ORDERS[lanes]),
         getattr(cl.channel_type, _CHANNEL_TYPES[dtype.name]),

@@ -58,7 +58,8 @@ def import_buffer(
             f"the buffer belongs to another OpenCL context than {device}: "
             "pass that context as the array's `device`"
         )
-    block, is_writable = Block(Allocation(buffer, None)), not buffer.flags & cl.mem_flags.READ_ONLY  # type: ignore[arg-type]
+    block = Block(Allocation(buffer, None))  # type: ignore[arg-type]
+    is_writable = not buffer.flags & cl.mem_flags.READ_ONLY
     storage = Storage.imported(device, block, buffer.size, is_writable, *fences)
     if buffer.flags & cl.mem_flags.USE_HOST_PTR:
         storage.places += ((HOST, address(buffer.get_host_array((1,), "u1"))),)

@@ -43,6 +43,7 @@ class Queue:
         # `set_arg` takes 8 µs to rule out every other type before it tries bytes; this takes 0.1.
         self._set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
         self.cached: dict[Hashable, Any] = {}
+        """The results of functions that are `cached_until_closed`."""
         self.on_close = ExitStack()
         self.programs = Programs(self.context, device)
         memory = aligned_bytes(4096, ALIGNMENT)

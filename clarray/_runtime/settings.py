@@ -1,4 +1,4 @@
-"""The environment variables, which are read once, when devices are first listed."""
+"""The environment variables. A device keeps the values that they had when it was listed."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 class Settings:
     device: str = ""
     min_kernel_size: int | None = None
-    """None leaves the choice to the device."""
+    """None stands for the default."""
     as_gpu: bool = False
     strict: bool = False
     memory_limit: int | None = None

@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from clarray._runtime.device import Device
 
 UNUSED = -1
+"""The `slot` of a storage that is not on the tape."""
 HOST = "host"
 """The address space of host memory."""
 Place: TypeAlias = tuple[Hashable, int]
 """An address space (the host's, a buffer's or a file's) and a position in it."""
-
 
 serials = itertools.count(1)
 """Numbers storages as they are made."""
