@@ -15,7 +15,8 @@ from clarray._codegen import cpu_tiling
 from clarray._codegen.dialect import ScalarOp, scalar_type
 from clarray._codegen.index import Index, Interior, wraps_along
 from clarray._codegen.nest import Nest, Value
-from clarray._codegen.tiling import Tiling, ceil_div
+from clarray._codegen.rounding import ceil_div
+from clarray._codegen.tiling import Tiling
 from clarray._codegen.writer import (
     MAX_LITERAL_STRIDE,
     Names,

@@ -6,7 +6,8 @@ from math import prod
 from clarray import _ops as ops
 from clarray._codegen.index import Var, Wrap
 from clarray._codegen.nest import Kind, Nest, Value
-from clarray._codegen.tiling import Options, Tiling, arrange, ceil_div, reused, transposes
+from clarray._codegen.rounding import ceil_div
+from clarray._codegen.tiling import Options, Tiling, arrange, reused, transposes
 from clarray._codegen.writer import MAX_LITERAL_STRIDE
 from clarray._target import Choice, Target
 

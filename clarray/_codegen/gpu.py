@@ -16,7 +16,8 @@ from clarray._codegen.gpu_tiling import SECTOR_BYTES, WARP
 from clarray._codegen.index import Index, Var, wraps_along
 from clarray._codegen.nest import Access, Nest, Value
 from clarray._codegen.packing import Packing, record_width
-from clarray._codegen.tiling import Tiling, ceil_div
+from clarray._codegen.rounding import ceil_div
+from clarray._codegen.tiling import Tiling
 from clarray._codegen.writer import Names, Record, Writer, component, side_by_side
 from clarray._dtypes import INT64, DType
 from clarray._target import Target

@@ -5,7 +5,8 @@ from math import prod
 
 from clarray._codegen.nest import MAX_RECORD, Access, Nest
 from clarray._codegen.packing import VECTOR_BYTES, pack
-from clarray._codegen.tiling import Options, Tiling, arrange, ceil_div, reused, transposes
+from clarray._codegen.rounding import ceil_div, ceil_power, floor_power
+from clarray._codegen.tiling import Options, Tiling, arrange, reused, transposes
 from clarray._codegen.transforms import blocked
 from clarray._target import Choice, Target
 
@@ -87,16 +88,16 @@ def _widened(nest: Nest, tiling: Tiling, choice: Choice, limit: int, spread: int
     column, size = tiling.column, _item_size(nest, tiling)
     most = max(min(column.extent, _BODY_SIZE // len(nest.values), limit), 1)
     if "width" in choice:
-        packed = [spread := _floor_power(min(choice["width"], column.extent))]
+        packed = [spread := floor_power(min(choice["width"], column.extent))]
     else:
         records = [
             abs(access.at.stride_along(column)) * access.dtype.itemsize
             for access in nest.accesses()
             if access.is_store
         ]
-        full = _floor_power(min(VECTOR_BYTES // size, _STORED_BYTES // max(1, *records), most))
+        full = floor_power(min(VECTOR_BYTES // size, _STORED_BYTES // max(1, *records), most))
         packed = [width for width in (full, full // 2, full // 4) if width * size >= _WORD_BYTES]
-        spread = _floor_power(min(spread or (8 if size == 1 else 4), most))
+        spread = floor_power(min(spread or (8 if size == 1 else 4), most))
     for width in packed if tiling.lane == column else ():
         if packing := pack(nest, column, width):
             return replace(tiling, width=width, packing=packing)
@@ -171,8 +172,8 @@ def _with_team(nest: Nest, tiling: Tiling, target: Target, choice: Choice) -> Ti
     else:
         wanted = ceil_div(row_bytes, _BYTES_PER_ITEM)
     # Even a short row has a work-item for each of its sectors, up to a quarter of a warp.
-    least = _floor_power(min((row_bytes + 24) // SECTOR_BYTES, WARP // 4, steps))
-    team = 1 << (max(wanted, least) - 1).bit_length()
+    least = floor_power(min((row_bytes + 24) // SECTOR_BYTES, WARP // 4, steps))
+    team = ceil_power(max(wanted, least))
     if len(nest.passes) > 1 and target.has_ptx and "group" not in choice:
         # Few rows wait at each barrier, and long ones last in the cache from one pass to the next.
         tiling = replace(tiling, group=min(max(team, 4 * WARP), _LARGEST_GROUP_ON_NVIDIA))
@@ -198,7 +199,3 @@ def _item_size(nest: Nest, tiling: Tiling) -> int:
     """The largest among the items that move along the column."""
     moving = (each for each in nest.accesses() if tiling.column in each.at.variables)
     return max((each.dtype.itemsize for each in moving), default=_WORD_BYTES)
-
-
-def _floor_power(number: int) -> int:
-    return 1 << max(number.bit_length() - 1, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from clarray._codegen.arguments import Kernel
 from clarray._codegen.dialect import Dialect
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div
 from clarray._codegen.writer import preamble
 from clarray._dtypes import INT64, DType
 from clarray._ops import Op

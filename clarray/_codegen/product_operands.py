@@ -10,7 +10,7 @@ from clarray import _ops as ops
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder
 from clarray._codegen.product_tiles import Extents
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div, ceil_power
 from clarray._dtypes import FLOAT16, UINT8, DType, computed_as, real_part
 from clarray._layout import Layout, Shape, dense
 
@@ -126,7 +126,7 @@ def _packed(
     matrix = (outer * (1 + adds_turned_rows), ceil_div(inner, product.run) * product.run)
     places, rows, pitch = dense(UINT8, (*batch, *matrix)), prod(batch) * outer, matrix[1]
     buffer = builder.scratch(places.size * product.dtype.itemsize)
-    lanes = min(power_of_two(inner // _COPIES_PER_ITEM), builder.target.group_size, 32)
+    lanes = min(ceil_power(inner // _COPIES_PER_ITEM), builder.target.group_size, 32)
     launch(
         builder,
         "matmul_pack",
@@ -188,7 +188,3 @@ def _batch_offset(axes: int) -> str:
         terms.append(f"{index} * args.x##_step{axis}")
         number += f" / (uint)args.extent{axis}"
     return f"({' + '.join(terms)})"
-
-
-def power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()

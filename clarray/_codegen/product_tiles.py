@@ -3,11 +3,10 @@
 from functools import cache
 from typing import NamedTuple
 
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.gpu_tiling import WARP
+from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
 from clarray._target import Target
-
-_WARP = 32
 
 
 class Tile(NamedTuple):
@@ -27,7 +26,7 @@ class Tile(NamedTuple):
     @property
     def group(self) -> int:
         parts = self.rows // self.part_rows * (self.columns // self.part_columns)
-        return parts * (_WARP if self.on_tensor_cores else 1)
+        return parts * (WARP if self.on_tensor_cores else 1)
 
 
 class Extents(NamedTuple):

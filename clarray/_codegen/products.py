@@ -11,12 +11,11 @@ from clarray._codegen.product_operands import (
     Product,
     in_real_numbers,
     launch,
-    power_of_two,
     readable,
     simplified,
 )
 from clarray._codegen.product_tiles import Tile
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div, ceil_power
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as
 from clarray._layout import Layout
 from clarray._target import Choice, Target
@@ -182,11 +181,11 @@ def _lanes(
 ) -> int:
     """The size of a team, which shares the reads of one line or of one run of lines."""
     group, units = target.group_size, target.compute_units
-    fewest = group // min(power_of_two(teams), group)
-    most = min(power_of_two(ceil_div(reads, 4)), group)
-    enough = power_of_two(ceil_div(4 * units * group, batches * teams))
+    fewest = group // min(ceil_power(teams), group)
+    most = min(ceil_power(ceil_div(reads, 4)), group)
+    enough = ceil_power(ceil_div(4 * units * group, batches * teams))
     if terms_adjoin:
-        return max(min(max(enough, 32, power_of_two(reads // 32)), most), fewest)
+        return max(min(max(enough, 32, ceil_power(reads // 32)), most), fewest)
     # Neighbouring teams read 32 bytes in a row at the least, or if the matrix is large 256 bytes.
     is_small = batches * teams * reads <= units * group * _READS_PER_LAUNCH // 4
     abreast = min((32 if is_small else 256) // read_bytes, 64)

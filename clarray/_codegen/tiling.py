@@ -8,6 +8,7 @@ from typing import TypeAlias
 from clarray._codegen.index import Var
 from clarray._codegen.nest import MAX_RECORD, Kind, Nest
 from clarray._codegen.packing import Packing
+from clarray._codegen.rounding import ceil_div
 
 _PART_NUMBER = -1
 _SCALAR_DOMAIN = Var(-2, 1)
@@ -87,10 +88,6 @@ class Tiling:
             column_parts=max(1, ceil_div(extent - extent % step, chunk)),
             part_is_fastest=part_is_fastest,
         )
-
-
-def ceil_div(count: int, step: int) -> int:
-    return -(-count // step)
 
 
 def arrange(nest: Nest, lanes: int, combine_cost: int) -> Tiling:

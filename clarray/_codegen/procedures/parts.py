@@ -4,7 +4,7 @@ import numpy as np
 
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
 from clarray._target import Target
 

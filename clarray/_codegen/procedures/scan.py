@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures.parts import group_names, span_of
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
 from clarray._ops import Op
 from clarray._target import Target

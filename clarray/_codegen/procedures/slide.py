@@ -8,7 +8,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.tiling import ceil_div
+from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
 from clarray._target import Target
 
