@@ -74,7 +74,7 @@ ADD = _row(
     np.add, CHEAP, 0, b="{0} | {1}", iu=_wrapping("+"), f="{0} + {1}", c="complex_add({0}, {1})"
 )
 _row(np.subtract, iu=_wrapping("-"), f="{0} - {1}", c="complex_subtract({0}, {1})")
-_row(
+MULTIPLY = _row(
     np.multiply,
     identity=1,
     b="{0} & {1}",
@@ -208,7 +208,7 @@ _row(np.logical_not, biuf="{0} == K(0)", c="!complex_nonzero({0})")
 AND = _row(np.bitwise_and, identity=-1, biu="{0} & {1}")
 OR = _row(np.bitwise_or, identity=0, biu="{0} | {1}")
 _row(np.bitwise_xor, identity=0, biu="{0} ^ {1}")
-_row(np.invert, b="{0} ^ K(1)", iu="~{0}")
+INVERT = _row(np.invert, b="{0} ^ K(1)", iu="~{0}")
 _row(np.left_shift, iu="integer_left_shift({0}, {1})")
 _row(np.right_shift, i="signed_right_shift({0}, {1})", u="unsigned_right_shift({0}, {1})")
 _row(np.bitwise_count, iu="to_uchar(popcount(integer_magnitude({0})))")

@@ -17,13 +17,7 @@ from clarray._codegen.index import Index, Interior, wraps_along
 from clarray._codegen.nest import Nest, Value
 from clarray._codegen.rounding import ceil_div
 from clarray._codegen.tiling import Tiling
-from clarray._codegen.writer import (
-    MAX_LITERAL_STRIDE,
-    Names,
-    Record,
-    Writer,
-    component,
-)
+from clarray._codegen.writer import MAX_LITERAL_STRIDE, NO_BUFFER, Names, Record, Writer, component
 from clarray._dtypes import BOOL, INT64, DType, real_part
 from clarray._target import Target
 
@@ -226,9 +220,9 @@ class CpuWriter(Writer):
 
     def iota(self, index: Index) -> Names:
         index = self._interior.straightened(index) if self._interior else index
-        name = self.splat(INT64, self.address(-1, index))
+        name = self.splat(INT64, self.address(NO_BUFFER, index))
         if wraps_along(index, self.lane):
-            self._fill_by_lane(name, INT64, "{}", -1, index)
+            self._fill_by_lane(name, INT64, "{}", NO_BUFFER, index)
         elif stride := index.stride_along(self.lane):
             step = self.arguments.size("step", stride, stride)
             self.line(f"{name} += {self._lane_numbers()} * {step};")

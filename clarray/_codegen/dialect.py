@@ -12,8 +12,8 @@ The templates in `_ops.py` and the functions in this folder's .cl files use thes
     ANY(m)        whether the condition holds in any lane
     vload_half, vstore_half   the built-ins of the right width
 
-A library function's name begins with its file's topic. It is instantiated for the dtype of its
-caller, and only if it is used. `?:`, `&&`, `||` and `!` work on vectors lane by lane.
+A library function's name begins with its topic, such as `complex_`. It is instantiated for the
+dtype of its caller, and only if it is used. `?:`, `&&`, `||` and `!` work on vectors lane by lane.
 """
 
 import math
@@ -119,11 +119,11 @@ class Dialect:
 
     def _expand(self, text: str, dtype: DType) -> str:
         real = real_part(dtype)
-        bits = real.itemsize
+        size = real.itemsize
         # C promotes narrow scalars to signed int, whose overflow is undefined.
-        unsigned = "u" + _INTEGERS[bits if self.suffix else max(bits, 4)]
-        generic = {"T": scalar_type(real), "MASK": _INTEGERS[bits], "U": unsigned}
-        facts = {"LANES": self.suffix or "1", "BITS": str(bits * 8), "IS_POCL": _IS_POCL}
+        unsigned = "u" + _INTEGERS[size if self.suffix else max(size, 4)]
+        generic = {"T": scalar_type(real), "MASK": _INTEGERS[size], "U": unsigned}
+        facts = {"LANES": self.suffix or "1", "BITS": str(size * 8), "IS_POCL": _IS_POCL}
 
         def replace(match: re.Match[str]) -> str:
             word = match[0]

@@ -18,7 +18,7 @@ from clarray._codegen.nest import Access, Nest, Value
 from clarray._codegen.packing import Packing, record_width
 from clarray._codegen.rounding import ceil_div
 from clarray._codegen.tiling import Tiling
-from clarray._codegen.writer import Names, Record, Writer, component, side_by_side
+from clarray._codegen.writer import NO_BUFFER, Names, Record, Writer, component, side_by_side
 from clarray._dtypes import INT64, DType
 from clarray._target import Target
 
@@ -156,7 +156,7 @@ class GpuWriter(Writer):
             f"max(({self.index_type}){start}, {size('low', packing.interior.start)})"
         )
         high = f"min({stop}, {size('high', packing.interior.stop)})"
-        anchor = self.address(-1, packing.anchor, {self.column: low})
+        anchor = self.address(NO_BUFFER, packing.anchor, {self.column: low})
         first = self.let_index(f"min({low} + (-({anchor}) & {mask}), {stop})")
         return first, self.let_index(f"{first} + ((max({high}, {first}) - {first}) & ~{mask})")
 
@@ -174,10 +174,8 @@ class GpuWriter(Writer):
         if not is_transposing or self.column.extent < WARP:
             return None
         buffer, at, value = min(self.nest.stores, key=lambda store: store.at.constant)
-        stride, sector = (
-            at.coefficient(self.column),
-            SECTOR_BYTES // self.nest.values[value].dtype.itemsize,
-        )
+        stride = at.coefficient(self.column)
+        sector = SECTOR_BYTES // self.nest.values[value].dtype.itemsize
         starts = [at.constant, *(factor for atom, factor in at.terms if atom != self.column)]
         if (
             not 0 < stride < sector
@@ -247,7 +245,9 @@ class GpuWriter(Writer):
 
     def iota(self, index: Index) -> Names:
         index = self._packing.interior.straightened(index) if self._packing else index
-        return [self.let(INT64, self.address(-1, index, moved)) for moved in self._moves(index)]
+        return [
+            self.let(INT64, self.address(NO_BUFFER, index, moved)) for moved in self._moves(index)
+        ]
 
     def store(self, records: list[Record]) -> None:
         for buffer, at, dtype, values in records:

@@ -57,7 +57,7 @@ class Builder:
         """Run the kernel in these files, with `Item` and `ZERO` of this dtype, on `items` or more.
 
         Each of `names` becomes a macro, or for an Op a function of two Items. `GROUP` is the number
-        of work-items to a group.
+        of work-items to a group: `group`, or for 0 the target's usual number.
         """
         group = group or self.target.group_size
         source = _source(

@@ -12,8 +12,6 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from clarray import _ops as ops
 from clarray._codegen.index import Index, Var
 from clarray._dtypes import BOOL, INT64, DType, real_part
@@ -283,4 +281,4 @@ def _is_better_later(
         return apply(ops.GREATER if op is ops.ARGMAX else ops.LESS, BOOL, new[0], kept[0])
     loses = apply(ops.LESS_EQUAL if op is ops.ARGMAX else ops.GREATER_EQUAL, BOOL, new[0], kept[0])
     loses = apply(ops.OR, BOOL, loses, apply(ops.ISNAN, BOOL, kept[0]))
-    return apply(ops.UFUNCS[np.invert][0], BOOL, loses)
+    return apply(ops.INVERT, BOOL, loses)

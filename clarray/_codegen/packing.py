@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from clarray import _ops as ops
 from clarray._codegen.index import Index, Interior, Var, linear, of, wraps_along
 from clarray._codegen.nest import MAX_RECORD, Access, Nest
@@ -120,6 +118,6 @@ def record_width(access: Access, nest: Nest) -> int:
 
 def _depends_on_order(nest: Nest) -> bool:
     """Equal rows must have equal sums, wherever they lie in memory."""
-    rounding = (ops.ADD, ops.UFUNCS[np.multiply][0])
+    rounding = (ops.ADD, ops.MULTIPLY)
     reductions = [nest.values[number] for number in nest.reductions]
     return any(each.op in rounding and each.dtype.kind in "fc" for each in reductions)

@@ -173,7 +173,7 @@ def launch(
         items,
         group,
         add=ops.ADD,
-        multiply=ops.UFUNCS[np.multiply][0],
+        multiply=ops.MULTIPLY,
         IS_FLOAT=wide.kind == "f",
         ELEMENT="Item" if summed_as is None else scalar_type(wide),
         READS_HALF=product.dtype == FLOAT16,

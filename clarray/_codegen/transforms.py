@@ -80,11 +80,8 @@ def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tupl
             second.stores[store._replace(value=moved[store.value])] = None
     total = second.finish(nest.outer, [part])
     total = _substitute(total, [{part: of(counter)}], nest.outer, [counter])
-    return (
-        replace(first.finish(nest.outer, nest.inner), overwritten=nest.overwritten),
-        total,
-        nbytes,
-    )
+    parts = replace(first.finish(nest.outer, nest.inner), overwritten=nest.overwritten)
+    return parts, total, nbytes
 
 
 def _mergeable(nest: Nest) -> tuple[Var, Var] | None:

@@ -26,6 +26,8 @@ _SUM_BLOCK = 32
 # Strides up to this are written into the source, where the compiler can use them.
 MAX_LITERAL_STRIDE = 4
 _POINTER_BYTES = 8
+NO_BUFFER = -1
+"""For the `address` of an index that is only a number."""
 
 
 class Record(NamedTuple):
@@ -361,14 +363,14 @@ class Writer(ABC):
 
     def address(self, buffer: int, at: Index, moved: Mapping[Var, str] | None = None) -> str:
         """The C expression for an index, with the variables in `moved` replaced."""
-        field = self.nest.field_of(buffer, at) if buffer >= 0 else 0
+        field = self.nest.field_of(buffer, at) if buffer != NO_BUFFER else 0
         start = at.constant - field
         terms = [self.arguments.size("offset", start, (buffer, at.terms, start))]
         for atom, factor in at.terms:
             if isinstance(atom, Wrap):
                 extent = self.arguments.size("period", atom.extent, atom)
                 turn = "CLAMP" if atom.clamps else "WRAP"
-                text = f"{turn}({self.address(-1, atom.inner, moved)}, {extent})"
+                text = f"{turn}({self.address(NO_BUFFER, atom.inner, moved)}, {extent})"
             else:
                 text = moved[atom] if moved and atom in moved else self.var(atom)
             if (atom == self.tiling.lane and abs(factor) <= MAX_LITERAL_STRIDE) or factor == 1:

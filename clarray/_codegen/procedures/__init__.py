@@ -1,1 +1,1 @@
-"""The launches of the kernels in kernels/ that order and count: one module for each job."""
+"""The launches of the kernels in kernels/, apart from the matrix product's: a module a job."""

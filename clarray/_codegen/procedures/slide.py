@@ -3,8 +3,6 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from clarray import _ops as ops
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
@@ -42,7 +40,7 @@ def slide(dtype: DType, windows: Windows, target: Target) -> Procedure:
         group,
         SUMS=sums,
         plus=ops.ADD,
-        times=ops.UFUNCS[np.multiply][0],
+        times=ops.MULTIPLY,
         **parts.lane_names(dtype, lanes),
     )
     return builder.finish("slide")
