@@ -32,6 +32,20 @@ def test_a_stencil_in_place_is_one_kernel_a_step(kernel_device, dtype):
     assert run(program, sample((19, 259), dtype)).kernels_launched <= 2
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize(("bits", "view"), [(np.uint8(7), "?"), (np.uint16(0x7C01), "f2")])
+def test_a_write_through_another_dtype_keeps_the_bits_around_it(kernel_device, bits, view, is_new):
+    def program(xp, x):
+        x = x.copy() if is_new else x
+        seen = x.view(view)
+        seen[1:-1] = seen[2:] != seen[:-2]
+        seen[2:-1] = 1
+        return (x,)
+
+    with np.errstate(invalid="ignore"):
+        run(program, np.full(1000, bits))
+
+
 def test_a_stack_along_a_short_axis_is_one_kernel(kernel_device):
     def program(xp, a, b):
         return (xp.concatenate([xp.stack([a, a + 1], -1), b], axis=1) * 2,)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from clarray import _ops as ops
 from clarray._codegen.index import Index, clamped, linear, wrapped
+from clarray._dtypes import BOOL
 from clarray._engine.pasting import pasted
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._layout import Layout, dense, gaps, may_overlap
@@ -222,9 +223,10 @@ class Graph:
     ) -> Node | None:
         """A partial write as a whole one, unless it is as well done in place."""
         has_prior = not is_blank or isinstance(prior, Node)
-        may_be_fused = not has_prior or (
-            isinstance(prior, Node) and prior.is_whole and not prior.stays_apart
-        )
+        maker = prior if isinstance(prior, Node) and prior.is_whole else None
+        if step.out.dtype == BOOL and has_prior and not (maker and _makes_bools(maker)):
+            return None  # The bytes around it may hold more than 1, which a bool can't carry over.
+        may_be_fused = not has_prior or (maker is not None and not maker.stays_apart)
         if not (may_be_fused or self._is_stencil(step, inputs, prior.buffer)):
             return None
         overwritten = step.out.broadcast_to(step.out.shape)
@@ -286,6 +288,11 @@ _REMEMBERED_READS = 64
 def _fills(step: Step, nbytes: int) -> bool:
     """Outputs never overlap themselves, so size alone tells."""
     return step.out.nbytes == nbytes and not step.is_update
+
+
+def _makes_bools(node: Node) -> bool:
+    """Whether each byte that it writes is 0 or 1. A callee may only be moving bytes."""
+    return node.step.out.dtype == BOOL and node.step.callee is None
 
 
 def _copy_step(source: Layout, out: Layout) -> Step:

@@ -75,10 +75,16 @@ class _Lowering(Builder):
         step = node.step
         extra = list(zip(node.inputs, step.inputs, offsets))[len(step.operand_dtypes) :]
         read = [self.read(source, layout.dtype, at) for source, layout, at in extra]
+        if not read:
+            return value
+        dtype, old = step.out.dtype, read[0]
+        is_half = dtype == FLOAT16
+        if is_half:  # What was there may be integers, which a trip through float32 would change.
+            dtype, value, old = UINT16, self.to_half_bits(value), self.to_half_bits(old)
         for nearest, own in zip(read[1::2], read[2::2]):
             is_inside = self.apply(ops.EQUAL, BOOL, nearest, own)
-            value = self.apply(ops.WHERE, computed_as(step.out.dtype), is_inside, value, read[0])
-        return value
+            value = self.apply(ops.WHERE, dtype, is_inside, value, old)
+        return self.apply(ops.FROM_HALF_BITS, FLOAT32, value) if is_half else value
 
     def gather(self, node: Node, offsets: list[Index]) -> int:
         distance, least, greatest = (
