@@ -14,8 +14,8 @@ from clarray._core.handle import Handle
 from clarray._core.numbers import TracedNumber
 from clarray._engine import blobs
 from clarray._engine.execute import launch_packed, pack
-from clarray._engine.graph import Slots
 from clarray._engine.plan import HostCall, plan
+from clarray._engine.step import Slots
 from clarray._layout import Form
 from clarray._runtime.pool import ALIGNMENT
 from clarray._runtime.storage import Storage, fenced

@@ -17,9 +17,9 @@ from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle, host_handle
 from clarray._core.indexing import Indexing
 from clarray._core.memory import Memory
-from clarray._core.numbers import TracedNumber, example_of
-from clarray._core.operators import Operators
-from clarray._core.shell import ROUTINES, Shell
+from clarray._core.numbers import example_of
+from clarray._core.operators import KNOWN_TYPES, Operators
+from clarray._core.shell import ROUTINES
 from clarray._core.shortcuts import with_shortcuts
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, NDArray, checked
@@ -28,8 +28,6 @@ from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.selection import as_device
-
-_KNOWN = (Shell, np.ndarray, TracedNumber)
 
 
 def _routine(function: Callable[..., Any], is_reduction: bool = False) -> Callable[..., Any]:
@@ -329,7 +327,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if len(types) > 1 and not all(issubclass(each, _KNOWN) for each in types):
+        if len(types) > 1 and not all(issubclass(each, KNOWN_TYPES) for each in types):
             return NotImplemented
         if args and args[0] is self and function in ROUTINES:
             return ROUTINES[function](*args, **kwargs)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _new = object.__new__
 BORROWED: dict[Hashable, tuple[bytes, Handle]] = {}
+"""In place of its snapshots, marks a handle that only borrows a user's ndarray."""
 
 
 class Handle(View):
@@ -42,8 +43,7 @@ class Handle(View):
     )
     storage: Storage | None
     snapshots: dict[Hashable, tuple[bytes, Handle]] | None
-    """The device's copies of parts of a small tensor, with the bytes that each was made from.
-    A handle that only borrows a user's ndarray keeps none, and has BORROWED here."""
+    """The device's copies of parts of a small tensor, with the bytes that each was made from."""
 
     def __init__(
         self,

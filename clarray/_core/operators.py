@@ -14,6 +14,9 @@ from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._core.quick_ufuncs import apply, apply_in_place
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell
 
+KNOWN_TYPES = (Shell, np.ndarray, TracedNumber)
+"""Any other type that takes part in NumPy's dispatch is left to handle the call itself."""
+
 _Binary = Callable[[Any, Any], Any]
 _new = object.__new__
 _SINGLE_RESULT = frozenset(ufunc for ufunc in ops.UFUNCS if ufunc.nout == 1)
@@ -41,9 +44,8 @@ def _binary(ufunc: np.ufunc, is_forward: bool = True) -> _Binary:
             if _defers_to(other) or _is_repetition(ufunc, self, other):
                 return NotImplemented
             return ufunc(self, other) if is_forward else ufunc(other, self)
-        result = _new(
-            type(self)
-        )  # As `_wrap_result`, which is a tenth of the time on small arrays.
+        # As `_wrap_result`, a call to which would be a tenth of the time on small arrays.
+        result = _new(type(self))
         handle = result.handle = apply(ufunc, self.handle, other, is_forward)
         result.base, result.is_scalar = None, not (handle.form or handle.host).shape  # type: ignore[union-attr]
         return result
@@ -185,12 +187,8 @@ class Operators(Shell):
         ):
             return result
         for operand in (*inputs, *keywords.get("out", ())):
-            is_foreign = hasattr(operand, "__array_ufunc__") and not isinstance(operand, _KNOWN)
-            if is_foreign:
+            if hasattr(operand, "__array_ufunc__") and not isinstance(operand, KNOWN_TYPES):
                 return NotImplemented  # A pandas or xarray object wraps the result itself.
         for name in ("array", "indices"):  # NumPy passes these twice if they were given by name.
             keywords.pop(name, None)
         return ufunc_calls.dispatch(type(self), ufunc, method, inputs, keywords)
-
-
-_KNOWN = (Shell, np.ndarray, TracedNumber)

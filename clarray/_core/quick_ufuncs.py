@@ -31,8 +31,8 @@ def apply(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool = True) -> 
     if type(other) is Handle:
         second = other.host
         is_alike = second is not None and second.shape == array.shape and other.device is device
-        if not is_alike and (second := _partner(array, other, device)) is None:
-            return _mixed(ufunc, first, other, is_first, None)
+        if not is_alike and (second := _at_hand_if_small(array, other, device)) is None:
+            return _with_host_operand(ufunc, first, other, is_first, None)
     if array.size >= device.min_kernel_size:
         return _in_general(ufunc, first, other, is_first, None)
     counters.host_ops += 1
@@ -59,7 +59,7 @@ def _update_at_once(ufunc: np.ufunc, target: Handle, array: Any, other: Any) -> 
     device, second = target.device, other
     if array is not None and array.size < device.min_kernel_size:
         if type(other) is Handle:
-            second = _partner(array, other, device)
+            second = _at_hand_if_small(array, other, device)
         if second is not None or other is None:
             counters.host_ops += 1
             ufunc(array, array) if other is None else ufunc(array, second, array)
@@ -67,7 +67,7 @@ def _update_at_once(ufunc: np.ufunc, target: Handle, array: Any, other: Any) -> 
     _in_general(ufunc, target, other, True, target)
 
 
-def _partner(array: Any, other: Handle, device: Any) -> Any:
+def _at_hand_if_small(array: Any, other: Handle, device: Any) -> Any:
     """The other operand's ndarray, if it is at hand and the result will be small."""
     second = other.host
     if other.device is not device or (second is None and (second := other.at_hand()) is None):
@@ -83,13 +83,16 @@ def _size_of(shape: Shape, other: Shape) -> int:
 
 
 def _recorded(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: Any) -> Handle:
+    """For a first operand in a storage. `out` is None, or that operand."""
     device = first.device
-    about: Any = type(other)
-    if about is Handle:
+    described: Any = type(other)
+    if described is Handle:
         if other.form is None or other.device is not device:
-            return _mixed(ufunc, first, other, is_first, out)
-        about = other.form
-    found = _usual_step(ufunc, first.form, about, is_first, out is None, device.target.has_float64)
+            return _with_host_operand(ufunc, first, other, is_first, out)
+        described = other.form
+    found = _usual_step(
+        ufunc, first.form, described, is_first, out is None, device.target.has_float64
+    )
     if found is None or (out is not None and device.has_outside_memory and out.storage.exposures):
         return _in_general(ufunc, first, other, is_first, out)
     step, form, nbytes, number_type = found
@@ -107,7 +110,9 @@ def _recorded(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: A
     return result
 
 
-def _mixed(ufunc: np.ufunc, first: Handle, other: Handle, is_first: bool, out: Any) -> Handle:
+def _with_host_operand(
+    ufunc: np.ufunc, first: Handle, other: Handle, is_first: bool, out: Any
+) -> Handle:
     """Of two tensors, one or both of which may be small ones in host memory."""
     device = first.device
     # In a trace nothing is small, and an array in host memory has first to join it.

@@ -48,7 +48,7 @@ def repeated(routine: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> 
         if other.form is not handle.form or other.device is not device:
             return routine(*args, **kwargs)
         made.append(other)
-        options = (Form, other is handle, *options[1:])
+        options = (Form, other is handle, *options[1:])  # No user's option is `Form`.
     if (options and not KEY_TYPES.issuperset(map(type, options))) or (
         kwargs and not KEY_TYPES.issuperset(map(type, kwargs.values()))
     ):

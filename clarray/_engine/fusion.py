@@ -17,8 +17,9 @@ import numpy as np
 from clarray._codegen.generate import schedule_for
 from clarray._codegen.index import Index
 from clarray._dtypes import DType, real_part
-from clarray._engine.graph import Contents, Graph, Node
+from clarray._engine.graph import Graph
 from clarray._engine.group import Group, frame_of, loop_extents, offset_in, reduced_axes
+from clarray._engine.nodes import Contents, Node
 from clarray._engine.step import SHORT_AXIS
 from clarray._layout import Shape, may_overlap
 from clarray._target import Target

@@ -7,136 +7,17 @@ buffer, so earlier readers are undisturbed. Any other is made in place, and must
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import replace
 
 from clarray import _ops as ops
-from clarray._codegen.index import Index, clamped, linear, wrapped
 from clarray._dtypes import BOOL
+from clarray._engine.nodes import Buffer, Contents, Inputs, Node, Scalar
 from clarray._engine.pasting import pasted
-from clarray._engine.step import IOTA, SCALAR, Instruction, Step
+from clarray._engine.step import IOTA, SCALAR, Instruction, Slots, Step
 from clarray._layout import Layout, dense, gaps, may_overlap
 
-
-class Slots(NamedTuple):
-    """What the planner knows of a tape's storages."""
-
-    sizes: tuple[int, ...]
-    filled: tuple[int, ...]
-    """Those that have contents to begin with."""
-    alive: tuple[int, ...]
-    """Those whose contents are wanted afterwards."""
-    exposed: tuple[int, ...] = ()
-    """Those that must keep their memory."""
-
-
-@dataclass(eq=False)
-class Buffer:
-    number: int
-    nbytes: int
-    writers: list[Node] = field(default_factory=list)
-    """Those that write it in place, in program order."""
-
-
-class Scalar(NamedTuple):
-    number: int
-
-
-class Axis(NamedTuple):
-    extent: int
-    stride: int
-    input_strides: tuple[int, ...]
-    cycle: tuple[int, int] | None
-    window: tuple[int, int] | None
-
-
-@dataclass(eq=False)
-class Contents:
-    """A version of a storage. A plain one is what the storage held before the tape."""
-
-    buffer: Buffer
-    time: int
-    must_store: bool = False
-
-
-@dataclass(eq=False, kw_only=True)
-class Node(Contents):
-    """The version that a step makes."""
-
-    step: Step
-    inputs: list[Contents | Scalar | None]
-    """None stands for an iota."""
-    is_whole: bool
-    """Whether it alone fills a buffer of its own, so that readers may recompute it instead."""
-    origin: int
-    """The number of the instruction that it comes from."""
-    prior: Contents | None = None
-    """The version that shows through where it does not write."""
-    stays_apart: bool = False
-    """Whether it must be complete before its reader starts."""
-
-    @cached_property
-    def _axes(self) -> tuple[list[Axis], list[int]]:
-        """The output's axes, outermost first, rising and merged, and the inputs' first offsets."""
-        step = self.step
-        starts = [layout.offset for layout in step.inputs]
-        axes: list[Axis] = []
-        for number in step.out.order:
-            extent, stride = step.out.shape[number], step.out.strides[number]
-            if extent == 1:
-                continue
-            strides = [layout.strides[number] for layout in step.inputs]
-            if stride < 0:
-                starts = [start + (extent - 1) * own for start, own in zip(starts, strides)]
-                strides = [-own for own in strides]
-            cycle = (
-                step.cycles[number] if step.cycles and step.cycles[number] != (0, extent) else None
-            )
-            box = step.window and (step.window.origin[number], step.window.shape[number])
-            axis = Axis(
-                extent, abs(stride), tuple(strides), cycle, None if box == (0, extent) else box
-            )
-            run = tuple(own * extent for own in strides)
-            if axes and axes[-1][2:] == (run, None, None) and axis[3:] == (None, None):
-                axis = axis._replace(extent=extent * axes.pop().extent)
-            axes.append(axis)
-        return axes, starts
-
-    def input_offsets(self, offset: Index) -> list[Index] | None:
-        """Where a whole node's inputs lie for its elements at `offset`; None if not linearly."""
-        axes, starts = self._axes
-        terms, rest = list(offset.terms), offset.constant
-        coordinates, nearest = [], []
-        for extent, stride, _, cycle, box in axes:
-            own = tuple((atom, step // stride) for atom, step in terms if step % stride == 0)
-            terms = [term for term in terms if term[1] % stride]
-            first, rest = divmod(rest, stride)
-            coordinate = Index(first, own)
-            least, greatest = coordinate.bounds
-            if least < 0 or greatest >= extent:
-                return None
-            coordinates.append(
-                wrapped(Index(first + cycle[0], own), cycle[1]) if cycle else coordinate
-            )
-            nearest.append(clamped(Index(first - box[0], own), box[1]) if box else coordinate)
-        if terms or rest:
-            return None
-        window = self.step.window
-        return [
-            linear(
-                start,
-                zip(
-                    nearest if window and window.is_inside[n] else coordinates,
-                    (axis.input_strides[n] for axis in axes),
-                ),
-            )
-            for n, start in enumerate(starts)
-        ]
-
-    def array_inputs(self) -> list[tuple[Contents, Layout]]:
-        pairs = zip(self.inputs, self.step.inputs)
-        return [(source, layout) for source, layout in pairs if isinstance(source, Contents)]
+# Reads far back are surely behind a kernel boundary, and keeping them all is quadratic.
+_REMEMBERED_READS = 64
 
 
 class Graph:
@@ -155,7 +36,7 @@ class Graph:
         scalars = self._origin = 0
         for number, (step, slot, input_slots, starts) in enumerate(instructions):
             step, self._origin = step.moved(starts) if starts else step, number
-            inputs: list[Contents | Scalar | None] = []
+            inputs: Inputs = []
             for source in input_slots:
                 if source == SCALAR:
                     inputs.append(Scalar(scalars))
@@ -181,7 +62,7 @@ class Graph:
         self.buffers.append(Buffer(len(self.buffers), nbytes))
         return self.buffers[-1]
 
-    def _define(self, step: Step, inputs: list[Contents | Scalar | None]) -> Node:
+    def _define(self, step: Step, inputs: Inputs) -> Node:
         buffer = self._new_buffer(step.out.nbytes)
         node = Node(
             buffer, len(self.nodes), step=step, inputs=inputs, is_whole=True, origin=self._origin
@@ -193,20 +74,15 @@ class Graph:
             self._reads[node] = self._all_reads(step, inputs)
         return node
 
-    def _all_reads(
-        self, step: Step, inputs: list[Contents | Scalar | None]
-    ) -> frozenset[tuple[Contents, Layout]]:
+    def _all_reads(self, step: Step, inputs: Inputs) -> frozenset[tuple[Contents, Layout]]:
         found: set[tuple[Contents, Layout]] = set()
         for source, layout in zip(inputs, step.reads):
             if isinstance(source, Contents):
                 found.add((source, layout))
                 found.update(self._reads.get(source, ()))
-        # Reads far back are surely behind a kernel boundary, and keeping them is quadratic.
         return frozenset(sorted(found, key=lambda read: -read[0].time)[:_REMEMBERED_READS])
 
-    def _is_stencil(
-        self, step: Step, inputs: list[Contents | Scalar | None], buffer: Buffer
-    ) -> bool:
+    def _is_stencil(self, step: Step, inputs: Inputs, buffer: Buffer) -> bool:
         """Whether, done in place, it would overwrite what it still has to read."""
         out = step.out
         direct = [pair for pair in zip(inputs, step.inputs) if isinstance(pair[0], Contents)]
@@ -218,9 +94,7 @@ class Graph:
             for source, layout in (*direct, *self._all_reads(step, inputs))
         )
 
-    def _paste(
-        self, step: Step, inputs: list[Contents | Scalar | None], prior: Contents, is_blank: bool
-    ) -> Node | None:
+    def _paste(self, step: Step, inputs: Inputs, prior: Contents, is_blank: bool) -> Node | None:
         """A partial write as a whole one, unless it is as well done in place."""
         has_prior = not is_blank or isinstance(prior, Node)
         maker = prior if isinstance(prior, Node) and prior.is_whole else None
@@ -234,14 +108,15 @@ class Graph:
         whole = pasted(step, prior.buffer.nbytes, own, has_prior)
         if whole is None:
             return None
-        return self._define(
-            whole, [*inputs, prior, *[None] * len(whole.inputs)][: len(whole.inputs)]
-        )
+        if has_prior:
+            iotas = len(whole.inputs) - len(inputs) - 1
+            inputs = [*inputs, prior, *[None] * iotas]
+        return self._define(whole, inputs)
 
     def _update(
         self,
         step: Step,
-        inputs: list[Contents | Scalar | None],
+        inputs: Inputs,
         buffer: Buffer,
         prior: Contents | None,
         may_move: bool,
@@ -264,7 +139,7 @@ class Graph:
     def _write(
         self,
         step: Step,
-        inputs: list[Contents | Scalar | None],
+        inputs: Inputs,
         buffer: Buffer,
         prior: Contents | None,
     ) -> Node:
@@ -280,9 +155,6 @@ class Graph:
         self.nodes.append(node)
         buffer.writers.append(node)
         return node
-
-
-_REMEMBERED_READS = 64
 
 
 def _fills(step: Step, nbytes: int) -> bool:

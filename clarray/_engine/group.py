@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from clarray._codegen.index import Index, Var, Wrap, linear, of, strided
-from clarray._engine.graph import Contents, Node
+from clarray._engine.nodes import Contents, Node
 from clarray._engine.step import SHORT_AXIS, Step
 from clarray._layout import Layout, Shape
 

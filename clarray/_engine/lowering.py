@@ -21,8 +21,8 @@ from clarray._dtypes import (
     real_part,
 )
 from clarray._engine.fusion import element_offset
-from clarray._engine.graph import Contents, Node, Scalar
 from clarray._engine.group import Group, Task, loop_extents
+from clarray._engine.nodes import Contents, Node, Scalar
 from clarray._engine.step import Step
 
 # How memory holds the dtypes that kernels hold differently.

@@ -14,10 +14,11 @@ from clarray._codegen.arguments import Kernel
 from clarray._codegen.generate import generate
 from clarray._codegen.nest import Nest
 from clarray._engine.fusion import fuse
-from clarray._engine.graph import Graph, Node, Slots
+from clarray._engine.graph import Graph
 from clarray._engine.group import Group
 from clarray._engine.lowering import lower
-from clarray._engine.step import HostFunction, Instruction
+from clarray._engine.nodes import Node
+from clarray._engine.step import HostFunction, Instruction, Slots
 from clarray._layout import Layout
 from clarray._runtime.timeline import timed
 from clarray._target import Target

@@ -6,9 +6,8 @@ that byte at launch.
 
 from functools import lru_cache
 
-from clarray._engine.graph import Slots
 from clarray._engine.plan import Plan, plan
-from clarray._engine.step import Instruction
+from clarray._engine.step import Instruction, Slots
 from clarray._runtime.pool import ALIGNMENT
 from clarray._target import Target
 

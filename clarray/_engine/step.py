@@ -98,3 +98,15 @@ class Step:
 Instruction: TypeAlias = tuple[Step, int, tuple[int, ...], tuple[int, ...]]
 """A step, the slot of the storage that it writes, the slots of its inputs, and the bytes by which
 to move the step's views, unless all are 0."""
+
+
+class Slots(NamedTuple):
+    """What the planner knows of a tape's storages."""
+
+    sizes: tuple[int, ...]
+    filled: tuple[int, ...]
+    """Those that have contents to begin with."""
+    alive: tuple[int, ...]
+    """Those whose contents are wanted afterwards."""
+    exposed: tuple[int, ...] = ()
+    """Those that must keep their memory."""

@@ -10,9 +10,9 @@ from weakref import WeakSet
 
 from clarray._dtypes import NDArray
 from clarray._engine.execute import build, execute
-from clarray._engine.graph import Slots
+from clarray._engine.plan import Plan
 from clarray._engine.shifting import shifted_plan
-from clarray._engine.step import IOTA, SCALAR, Instruction, Step
+from clarray._engine.step import IOTA, SCALAR, Instruction, Slots, Step
 from clarray._runtime import timeline
 from clarray._runtime.callers import Line, user_line
 from clarray._runtime.device import Device
@@ -25,7 +25,9 @@ _CUT_WINDOW = 4
 # Memory that only the tape keeps from being freed.
 _MAX_RETAINED_BYTES = 1 << 28
 _BYTES_BETWEEN_CHECKS = 1 << 22
+# A result so many times larger than any input must come from broadcasting.
 _BROADCAST_GROWTH = 16
+_UNFENCED = contextlib.nullcontext()
 
 is_fused = ContextVar("is_fused", default=False)
 """Whether the caller has promised not to touch shared memory from the host for now."""
@@ -215,46 +217,49 @@ class Tape:
                 if self.storages:
                     self.clear()
                 return None
-            storages, queue = self.storages, device.queue
-            sizes = tuple([storage.nbytes for storage in storages])
-            wanted = [n for n, storage in enumerate(storages) if storage.owner() is not None]
-            exposed, oversized = [], []
-            if device.has_outside_memory:
-                exposed = [n for n, storage in enumerate(storages) if storage.exposures]
-                wanted += exposed
-            if max(sizes) > queue.pool.largest_block:
-                # A result too large to store is left out, or it would fail its kernel's others.
-                oversized = [storages[n] for n in wanted if sizes[n] > queue.pool.largest_block]
-                wanted = [n for n in wanted if storages[n] not in oversized]
+            exposed = [x for x in self.storages if x.exposures] if device.has_outside_memory else []
             try:
-                pinned = [storage.slot for storage in self._filled if storage.pin()]
-                slots = Slots(
-                    sizes,
-                    tuple([each.slot for each in self._filled]),
-                    tuple(wanted),
-                    (*exposed, *pinned),
-                )
+                slots, oversized = self._slots(exposed)
                 plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
-                build(plan, queue)
+                build(plan, device.queue)
             except Exception as error:  # It would fail again, and block all later work.
                 self._abandon(error)
                 raise
             if timeline.listeners:
                 timeline.note("flush", reason, 0.0)
-            try:
-                with fenced([storages[n] for n in exposed]) if exposed else _UNFENCED:
-                    self._is_running = True
-                    failure = execute(plan, device, storages, self.scalars, shifts, self._lines)
-            except BaseException as error:
-                if self._is_running:
-                    self._recover()
-                elif isinstance(error, Exception):
-                    self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
-                raise
+            failure = self._run(plan, shifts, exposed)
             for storage in oversized:
-                storage.failure = queue.pool.refusal(storage.nbytes)
+                storage.failure = device.queue.pool.refusal(storage.nbytes)
             self.clear()
             return oversized[0].failure if oversized else failure
+
+    def _slots(self, exposed: list[Storage]) -> tuple[Slots, list[Storage]]:
+        """What the planner must know, and the wanted results that are too large to store."""
+        storages, largest = self.storages, self.device.queue.pool.largest_block
+        sizes = tuple([storage.nbytes for storage in storages])
+        wanted = [n for n, storage in enumerate(storages) if storage.owner() is not None]
+        unmovable, oversized = [storage.slot for storage in exposed], []
+        wanted += unmovable
+        if max(sizes) > largest:  # They are left out, or they would fail their kernels' others.
+            oversized = [storages[n] for n in wanted if sizes[n] > largest]
+            wanted = [n for n in wanted if sizes[n] <= largest]
+        filled = tuple([storage.slot for storage in self._filled])
+        unmovable += [storage.slot for storage in self._filled if storage.pin()]
+        return Slots(sizes, filled, tuple(wanted), tuple(unmovable)), oversized
+
+    def _run(
+        self, plan: Plan, shifts: dict[int, int], exposed: list[Storage]
+    ) -> BaseException | None:
+        try:
+            with fenced(exposed) if exposed else _UNFENCED:
+                self._is_running = True
+                return execute(plan, self.device, self.storages, self.scalars, shifts, self._lines)
+        except BaseException as error:
+            if self._is_running:
+                self._recover()
+            elif isinstance(error, Exception):
+                self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
+            raise
 
     def refuse_in_trace(self, reason: str) -> None:
         if self.is_tracing:
@@ -275,9 +280,6 @@ class Tape:
             if storage.is_stale and not storage.is_imported:
                 storage.failure = reason
         self.clear()
-
-
-_UNFENCED = contextlib.nullcontext()
 
 
 def _starts(out: View, sources: Sequence[Any]) -> tuple[int, ...]:
