@@ -71,17 +71,22 @@ def repeated(routine: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> 
 def _learning(template: _Template, tape: Tape, operands: list[Any], call: Callable[[], Any]) -> Any:
     with tape.device.lock:
         instructions, first, scalars = tape.instructions, len(tape.instructions), len(tape.scalars)
-        host_work = counters.host_ops + counters.fallbacks
+        host_work = _host_work()
         result = call()
         # If they ran, or two operands can't be told apart, another call may do better.
         is_clear = len({each.storage for each in operands}) == len(set(operands))
         if instructions is tape.instructions and is_clear:
             template.is_tried = True
-            is_recorded = host_work == counters.host_ops + counters.fallbacks
+            is_recorded = host_work == _host_work()
             if is_recorded and isinstance(result, Shell) and result.base is None:
                 template.is_scalar = result.is_scalar
                 template.steps = _steps_to(result.handle, operands, tape, first, scalars)
     return result
+
+
+def _host_work() -> int:
+    """Grows whenever the host looks at an array's values, on which the steps may then depend."""
+    return counters.host_ops + counters.fallbacks + counters.bytes_to_host
 
 
 def _steps_to(
