@@ -21,7 +21,7 @@ ARRAY_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _PRINTED_FROM_A_COPY = 1 << 20
 
 
-def _on_snapshot(name: str) -> Callable[..., Any]:
+def _on_host_copy(name: str) -> Callable[..., Any]:
     """A method whose result is host data."""
 
     def method(self: Conversions, *args: Any, **kwargs: Any) -> Any:
@@ -154,11 +154,11 @@ class Conversions(Notebook):
         _corners(layout_of(sparse), edge).over(sparse)[...] = corners
         return sparse
 
-    tolist = _on_snapshot("tolist")
-    tobytes = _on_snapshot("tobytes")
-    tofile = _on_snapshot("tofile")
-    dump = _on_snapshot("dump")
-    dumps = _on_snapshot("dumps")
+    tolist = _on_host_copy("tolist")
+    tobytes = _on_host_copy("tobytes")
+    tofile = _on_host_copy("tofile")
+    dump = _on_host_copy("dump")
+    dumps = _on_host_copy("dumps")
 
     as_integer_ratio = _of_scalars("as_integer_ratio")
     bit_count = _of_scalars("bit_count")

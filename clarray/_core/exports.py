@@ -48,9 +48,8 @@ def mapped(handle: Handle) -> Iterator[NDArray]:
             at_end.callback(_write_changes, target, array, array.copy("K"))
         elif handle.writeable:
             at_end.callback(_write_changes_if_moved, handle, array, array.copy("K"))
-        at_end.callback(
-            array.setflags, write=False
-        )  # A later write could be lost, so it must fail.
+        # A later write could be lost, so it must fail.
+        at_end.callback(array.setflags, write=False)
         yield array
 
 
