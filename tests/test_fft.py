@@ -129,6 +129,14 @@ def test_transforms_stay_on_the_device(with_vkfft, dtype, call):
     assert_same(x, signal)
 
 
+def test_the_factor_of_a_float16_transform_is_not_rounded_to_float16(with_vkfft):
+    signal = sample((6, 7), "f2")
+    x = clarray.asarray(signal)
+    with only_kernels():
+        result = np.fft.ifft(x)
+    assert_close(result, np.fft.ifft(signal.astype("f4")))
+
+
 @pytest.mark.parametrize("shape", [(1 << 17,), (256, 512)], ids=str)
 def test_large_round_trips_stay_on_the_device_by_default(with_vkfft, shape):
     signal = sample(shape, "f4")
@@ -218,6 +226,8 @@ def test_the_least_recently_used_plan_is_dropped(with_vkfft, no_plans, monkeypat
 @pytest.mark.parametrize("dtype", ["f2", "f4", "i2", "c16"])
 def test_a_cpu_shares_the_lines_among_its_cores(dtype):
     device = device_with(strict=True, min_kernel_size=None, as_gpu=False)
+    if not device.shares_memory:
+        pytest.skip("the device is not a CPU")
     signal = sample((3, 301, 160), dtype).transpose(0, 2, 1)
     x = clarray.asarray(signal, device=device)
     calls = ["fft(x, 200, 1)", "ifftn(x[::-1])", "irfft2(x, norm='ortho')", "hfft(x, 9, 0)"]
