@@ -43,7 +43,9 @@ def names(setup: Setup) -> list[str]:
 
 def measure(name: str, setup: Setup) -> Iterator[Figure]:
     if name == "import clarray":
-        took = min(_seconds_printed(TIME_IMPORT) for _ in range(3))
+        with tempfile.TemporaryDirectory() as folder:  # For bytecode, as an installation has.
+            cached = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+            took = min(_seconds_printed(TIME_IMPORT, **cached) for _ in range(4))
         yield Figure(TABLE, "import clarray, after NumPy", took * 1e3, "ms", at_most=150)
     elif name == "first runs":
         elements = min(max(setup.elements, LEAST_ELEMENTS), MOST_ELEMENTS)
