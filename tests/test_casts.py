@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from helpers import DTYPES, only_kernels
 
 import clarray
-from tests.helpers import DTYPES, only_kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.stats
+from conftest import device_with
+from helpers import assert_same, counting, only_kernels
 
 import clarray
 from clarray._routines import random_bits
 from clarray.random import default_rng, fast_rng
-from tests.conftest import device_with
-from tests.helpers import assert_same, counting, only_kernels
 
 LARGE = 400_000
 """Enough draws for the device to make them under any settings."""

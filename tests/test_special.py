@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 import scipy.special
+from helpers import assert_same, counting, only_kernels
 
 import clarray
 from clarray import special
-from tests.helpers import assert_same, counting, only_kernels
 
 UNARY = ["erf", "erfc", "gamma", "gammaln", "expit", "logit", "ndtr"]
 EDGES = [0.0, -0.0, 0.25, 0.5, 1, 1.5, 2, 2.5, 12, -1, -2, -12, -300, -200.5, -201.5, 172, 1e30]

@@ -5,10 +5,10 @@ Builds dominate the run time, so each test records many ufuncs, which fuse, befo
 
 import numpy as np
 import pytest
+from helpers import DTYPES, assert_same, only_kernels
 
 import clarray
 from clarray import _ops
-from tests.helpers import DTYPES, assert_same, only_kernels
 
 UFUNCS = sorted(_ops.UFUNCS, key=lambda ufunc: ufunc.__name__)
 IS_BEFORE_NUMPY_2_5 = np.lib.NumpyVersion(np.__version__) < "2.5.0"
