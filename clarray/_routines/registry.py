@@ -27,17 +27,9 @@ _REPEATABLE = {
     np.dot,
 }
 _QUICK_IF_SMALL = _REPEATABLE | {
-    *(
-        np.all,
-        np.any,
-        np.where,
-        np.cumsum,
-        np.cumprod,
-        np.vdot,
-        np.matmul,
-        np.trace,
-        np.sort,
-    ),
+    *(np.all, np.any, np.where, np.cumsum, np.cumprod, np.vdot, np.matmul, np.trace, np.sort),
+    *(np.flatnonzero, np.bincount, np.convolve, np.correlate),
+    *(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.fft2, np.fft.ifft2),
     *(np.searchsorted, np.concatenate, np.stack, np.hstack, np.vstack, operator.getitem),
 }
 # In a compiled function, any other routine pins the numbers that it is given.
