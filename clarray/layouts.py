@@ -19,6 +19,7 @@ from clarray._core.array import ClArray
 from clarray._core.copies import Copy
 from clarray._layout import Shape
 from clarray._quantization import QuantizedDType
+from clarray._rounding import ceil_div
 from clarray._routines.creation import asarray, empty
 from clarray._runtime import images
 from clarray._runtime.device import Device
@@ -49,7 +50,7 @@ def convert(
     sizes = packing.extents(array.shape, source)
     if channels is not None:
         channels = operator.index(channels)
-        is_possible = -(-channels // packing.LANES) == sizes["D"] and packing.is_packed(source)
+        is_possible = ceil_div(channels, packing.LANES) == sizes["D"] and packing.is_packed(source)
         if channels != sizes["C"] and not is_possible:
             raise ValueError(f"{source} shape {array.shape} does not have {channels} channels")
         sizes["C"] = channels

@@ -7,6 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "clarray"
 LAYERS = [
+    "_rounding",
     "_dtypes",
     "_layout",
     "_ops",

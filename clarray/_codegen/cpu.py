@@ -15,10 +15,10 @@ from clarray._codegen import cpu_tiling
 from clarray._codegen.dialect import ScalarOp, scalar_type
 from clarray._codegen.index import Index, Interior, wraps_along
 from clarray._codegen.nest import Nest, Value
-from clarray._codegen.rounding import ceil_div
 from clarray._codegen.tiling import Tiling
 from clarray._codegen.writer import MAX_LITERAL_STRIDE, NO_BUFFER, Names, Record, Writer, component
 from clarray._dtypes import BOOL, INT64, DType, real_part
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # With so few values, and items of a byte or two, a step is over before its checks are.

@@ -6,9 +6,9 @@ from math import prod
 from clarray import _ops as ops
 from clarray._codegen.index import Var, Wrap
 from clarray._codegen.nest import Kind, Nest, Value
-from clarray._codegen.rounding import ceil_div
 from clarray._codegen.tiling import Options, Tiling, arrange, reused, transposes
 from clarray._codegen.writer import MAX_LITERAL_STRIDE
+from clarray._rounding import ceil_div
 from clarray._target import Choice, Target
 
 # Elements in a tile of a map or a split reduction: enough to hide the tile's set-up.

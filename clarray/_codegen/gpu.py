@@ -16,10 +16,10 @@ from clarray._codegen.gpu_tiling import SECTOR_BYTES, WARP
 from clarray._codegen.index import Index, Var, wraps_along
 from clarray._codegen.nest import Access, Nest, Value
 from clarray._codegen.packing import Packing, record_width
-from clarray._codegen.rounding import ceil_div
 from clarray._codegen.tiling import Tiling
 from clarray._codegen.writer import NO_BUFFER, Names, Record, Writer, component, side_by_side
 from clarray._dtypes import INT64, DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # 32-bit indices are much faster. This leaves them room to run past the end of a loop.

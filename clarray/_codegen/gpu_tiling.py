@@ -5,9 +5,9 @@ from math import prod
 
 from clarray._codegen.nest import MAX_RECORD, Access, Nest
 from clarray._codegen.packing import VECTOR_BYTES, pack
-from clarray._codegen.rounding import ceil_div, ceil_power, floor_power
 from clarray._codegen.tiling import Options, Tiling, arrange, reused, transposes
 from clarray._codegen.transforms import blocked
+from clarray._rounding import ceil_div, ceil_power, floor_power
 from clarray._target import Choice, Target
 
 WARP = 32

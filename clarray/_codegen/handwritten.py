@@ -13,10 +13,10 @@ import numpy as np
 
 from clarray._codegen.arguments import Kernel
 from clarray._codegen.dialect import Dialect
-from clarray._codegen.rounding import ceil_div
 from clarray._codegen.writer import preamble
 from clarray._dtypes import INT64, DType
 from clarray._ops import Op
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 

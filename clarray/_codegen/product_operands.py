@@ -10,9 +10,9 @@ from clarray import _ops as ops
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder
 from clarray._codegen.product_tiles import Extents
-from clarray._codegen.rounding import ceil_div, ceil_power
 from clarray._dtypes import FLOAT16, UINT8, DType, computed_as, real_part
 from clarray._layout import Layout, Shape, dense
+from clarray._rounding import ceil_div, ceil_power
 
 RUN_BYTES = 16
 """The widest access. Of an operand's offset only the remainder by this matters."""

@@ -4,8 +4,8 @@ from functools import cache
 from typing import NamedTuple
 
 from clarray._codegen.gpu_tiling import WARP
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 

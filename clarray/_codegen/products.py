@@ -15,9 +15,9 @@ from clarray._codegen.product_operands import (
     simplified,
 )
 from clarray._codegen.product_tiles import Tile
-from clarray._codegen.rounding import ceil_div, ceil_power
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as
 from clarray._layout import Layout
+from clarray._rounding import ceil_div, ceil_power
 from clarray._target import Choice, Target
 
 _WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "uint2", 16: "uint4"}

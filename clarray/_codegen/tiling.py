@@ -8,7 +8,7 @@ from typing import TypeAlias
 from clarray._codegen.index import Var
 from clarray._codegen.nest import MAX_RECORD, Kind, Nest
 from clarray._codegen.packing import Packing
-from clarray._codegen.rounding import ceil_div
+from clarray._rounding import ceil_div
 
 _PART_NUMBER = -1
 _SCALAR_DOMAIN = Var(-2, 1)

@@ -15,6 +15,7 @@ from clarray._core import primitives
 from clarray._core.handle import Handle
 from clarray._core.shell import borrow
 from clarray._layout import Shape
+from clarray._rounding import ceil_div
 from clarray._runtime.device import Device
 
 LANES = 4
@@ -47,7 +48,7 @@ def extents(shape: Shape, layout: str) -> dict[str, int]:
                 f"the last axis of a {layout} tensor has {LANES} lanes, not {shape[-1]}"
             )
         found["C"] = found["D"] * LANES
-    return found | {"D": -(-found["C"] // LANES), "4": LANES}
+    return found | {"D": ceil_div(found["C"], LANES), "4": LANES}
 
 
 def shape_in(layout: str, sizes: dict[str, int], rank: int = 4) -> Shape:

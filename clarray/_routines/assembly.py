@@ -12,6 +12,7 @@ from clarray._core.array import ClArray
 from clarray._core.nested import leaves
 from clarray._core.shell import FasterInNumPy, NoKernel, device_among, is_small_work
 from clarray._layout import checked_shape
+from clarray._rounding import ceil_div
 from clarray._routines.creation import arange, array, ones, zeros
 from clarray._routines.manipulation import broadcast_to, concatenate, expand_dims, flip, moveaxis
 from clarray._routines.operands import (
@@ -273,7 +274,7 @@ def resize(a: Any, new_shape: Any) -> ClArray:
     size = math.prod(shape)
     if not (size and source.size):
         return zeros(shape, source.dtype, device=source.device)
-    return tile(source.reshape(-1)[:size], -(-size // source.size))[:size].reshape(shape)
+    return tile(source.reshape(-1)[:size], ceil_div(size, source.size))[:size].reshape(shape)
 
 
 # Removing and inserting

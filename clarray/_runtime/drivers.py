@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from clarray._rounding import floor_power
 from clarray._target import Target
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ def target_of(device: cl.Device, is_gpu: bool) -> Target:
         is_gpu=is_gpu,
         compute_units=device.max_compute_units,
         lanes=8 if is_old_pocl(device) else 16,
-        group_size=min(256, 1 << (most_items.bit_length() - 1)),
+        group_size=min(256, floor_power(most_items)),
         local_bytes=device.local_mem_size,
         parameter_bytes=device.max_parameter_size,
         has_float64=bool(device.double_fp_config),

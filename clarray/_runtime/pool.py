@@ -11,6 +11,7 @@ import numpy as np
 
 from clarray._dtypes import NDArray
 from clarray._layout import address
+from clarray._rounding import ceil_div
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -219,4 +220,4 @@ def access_flags(is_writable: bool) -> int:
 def _size_class(nbytes: int) -> int:
     """Round up by at most a sixteenth, so that arrays of nearly one size share a shelf."""
     step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 5, 0))
-    return max(-(-nbytes // step), 1) * step
+    return max(ceil_div(nbytes, step), 1) * step

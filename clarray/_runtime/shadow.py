@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clarray._rounding import ceil_div
 from clarray._runtime import transfers
 from clarray._runtime.counters import counters
 from clarray._runtime.pool import Block
@@ -30,11 +31,11 @@ class Shadow:
     def __init__(self, device: Device, block: Block, nbytes: int) -> None:
         self._device, self._block = device, block
         self.memory = np.empty(nbytes, np.uint8)  # Untouched pages take no memory.
-        self._pages = bytearray(-(-nbytes // PAGE))
+        self._pages = bytearray(ceil_div(nbytes, PAGE))
 
     def has(self, start: int, stop: int, for_writing: bool) -> bool:
         """Whether these bytes are here. If so, and `for_writing`, they will be written back."""
-        first, last = start // PAGE, -(-stop // PAGE)
+        first, last = start // PAGE, ceil_div(stop, PAGE)
         if self._pages.find(_ABSENT, first, last) >= 0:
             return False
         if for_writing:
@@ -42,11 +43,11 @@ class Shadow:
         return True
 
     def absent_bytes(self, start: int, stop: int) -> int:
-        return self._pages.count(_ABSENT, start // PAGE, -(-stop // PAGE)) * PAGE
+        return self._pages.count(_ABSENT, start // PAGE, ceil_div(stop, PAGE)) * PAGE
 
     def fetch(self, start: int, stop: int) -> None:
         """Bring these bytes, and as many again as are here just before them."""
-        first, last = start // PAGE, -(-stop // PAGE)
+        first, last = start // PAGE, ceil_div(stop, PAGE)
         gap = self._pages.find(_ABSENT, first, last)
         if gap >= 0:
             behind = gap - 1 - self._pages.rfind(_ABSENT, 0, gap)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
 from clarray._layout import Shape
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 MAX_WEIGHTS = 1 << 32

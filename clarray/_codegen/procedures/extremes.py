@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 _PARTS_PER_UNIT = 8

@@ -4,8 +4,8 @@ import numpy as np
 
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 UINT32 = np.dtype(np.uint32)

@@ -7,8 +7,8 @@ import numpy as np
 from clarray._codegen.dialect import Dialect
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import UINT64, DType, NDArray
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645

@@ -7,8 +7,8 @@ from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder
 from clarray._codegen.procedures import parts
 from clarray._codegen.procedures.scan import Scan, add_scan
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType, real_part
+from clarray._rounding import ceil_div
 
 _DIGITS = 256
 _SURVEYS_PER_UNIT = 8

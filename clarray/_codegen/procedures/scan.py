@@ -6,9 +6,9 @@ from typing import NamedTuple
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures.parts import group_names, span_of
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
 from clarray._ops import Op
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # Local memory that a work-item has for its share of a tile, in bytes.

@@ -5,8 +5,8 @@ from functools import lru_cache
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import FLOAT16, FLOAT64, DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # Searches in step thrash a GPU's cache in a table with more bytes than this.

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from clarray import _ops as ops
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # The bytes of sums that a work-item keeps in registers.

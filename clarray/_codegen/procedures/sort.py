@@ -7,8 +7,8 @@ import numpy as np
 from clarray._codegen.handwritten import Builder, Procedure
 from clarray._codegen.procedures import parts
 from clarray._codegen.procedures.radix import add_radix_sort
-from clarray._codegen.rounding import ceil_div
 from clarray._dtypes import INT64, DType
+from clarray._rounding import ceil_div
 from clarray._target import Target
 
 # Shorter rows are merged: a radix pass costs a count for every digit, however short the row.
