@@ -24,8 +24,8 @@ ORIGIN = sys.maxsize // 2 + 1
 # Deciding overlap exactly is NP-hard; past this much search NumPy answers "maybe".
 _OVERLAP_EFFORT = 1000
 # In NumPy's ABI the data pointer follows the object's header. Asking for it takes 8 times as long.
-_DATA_POINTER = object.__basicsize__
-_pointer_at = ctypes.c_size_t.from_address
+_DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_size_t))
+_WORD = ctypes.sizeof(ctypes.c_size_t)
 
 
 class Layout(NamedTuple):
@@ -139,6 +139,21 @@ class Form:
     def stand_in(self) -> NDArray:
         return stand_in(self.layout)
 
+    @cached_property
+    def row(self) -> Form | None:
+        """Of `x[i]`, if that is a view with the same skew for every i."""
+        if len(self.shape) < 2 or self.strides[0] % self.unit or not self.size:
+            return None
+        return form_of(self.dtype, self.shape[1:], self.strides[1:], self.skew)
+
+    @cached_property
+    def transposed(self) -> Form:
+        return form_of(self.dtype, self.shape[::-1], self.strides[::-1], self.skew)
+
+    @cached_property
+    def real(self) -> Form:
+        return form_of(real_part(self.dtype), self.shape, self.strides, self.skew)
+
 
 form_of = lru_cache(maxsize=1 << 14)(Form)
 
@@ -176,7 +191,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def address(array: NDArray) -> int:
-    return _pointer_at(id(array) + _DATA_POINTER).value
+    return _DATA_POINTERS[id(array) // _WORD]  # type: ignore[no-any-return]
 
 
 def bytes_at(start: int, count: int, owner: object, is_writable: bool = True) -> NDArray:

@@ -11,16 +11,18 @@
 
 import operator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 from typing import Any
 
 from clarray._core import packing
 from clarray._core.array import ClArray
 from clarray._core.copies import Copy
+from clarray._core.repeating import repeatable
 from clarray._layout import Shape
 from clarray._quantization import QuantizedDType
 from clarray._rounding import ceil_div
-from clarray._routines.creation import asarray, empty
+from clarray._routines.creation import asarray, empty, to_be_filled
 from clarray._runtime import images
 from clarray._runtime.device import Device
 
@@ -46,20 +48,29 @@ def convert(
     A packed tensor does not tell how many of its last four channels are spare, so to unpack one
     give `channels`.
     """
-    array = asarray(x)
-    sizes = packing.extents(array.shape, source)
-    if channels is not None:
-        channels = operator.index(channels)
-        is_possible = ceil_div(channels, packing.LANES) == sizes["D"] and packing.is_packed(source)
-        if channels != sizes["C"] and not is_possible:
-            raise ValueError(f"{source} shape {array.shape} does not have {channels} channels")
-        sizes["C"] = channels
-    shape = packing.shape_in(target, sizes, min(array.ndim, 4))
+    channels = None if channels is None else operator.index(channels)
+    return _converted(asarray(x), source, target, dtype, channels)
+
+
+@repeatable
+def _converted(array: Any, source: str, target: str, dtype: Any, channels: int | None) -> ClArray:
+    shape = _shape_in(target, array.shape, source, channels)
     if dtype is None:
         dtype = _carried_over(array.dtype, array.ndim, source, target)
-    result = empty(shape, dtype, device=array.device)
+    result = to_be_filled(array.device, shape, dtype)
     Copy.casting(array, result, (source, target)).run()
     return result
+
+
+@lru_cache(maxsize=256)
+def _shape_in(target: str, shape: Shape, source: str, channels: int | None) -> Shape:
+    sizes = packing.extents(shape, source)
+    if channels is not None:
+        is_possible = ceil_div(channels, packing.LANES) == sizes["D"] and packing.is_packed(source)
+        if channels != sizes["C"] and not is_possible:
+            raise ValueError(f"{source} shape {shape} does not have {channels} channels")
+        sizes["C"] = channels
+    return packing.shape_in(target, sizes, min(len(shape), 4))
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def check_composition(case, rtol=0.0, falls_back=False):
     with (
         mock.patch("clarray._runtime.selection._chosen", lambda: gpu),
         mock.patch("clarray._routines.registry.is_small_work", return_value=False),
-        mock.patch("clarray._core.shortcuts._in_numpy", return_value=None),
+        mock.patch("clarray._core.shortcuts.small_calls", **{"call.return_value": NotImplemented}),
         mock.patch("clarray._routines.contractions.leave_to_numpy_if_small"),
         counting() as work,
     ):

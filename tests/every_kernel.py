@@ -47,6 +47,7 @@ def views(xp):
     yield x[::-1, 1::2] + x[:, :1]
     yield line(xp)[::-3] + 1
     yield table(xp, "u1", (ROWS, 11, 3)).transpose(2, 0, 1).astype("f2", order="C")
+    yield table(xp, shape=(ROWS, 3, 3)).transpose(0, 2, 1).copy()
     yield xp.roll(x, (1, -1), (0, 1)) + x
     yield xp.concatenate([x, x[:5]])
     yield xp.pad(x, 2)

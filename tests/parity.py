@@ -49,6 +49,10 @@ def _inputs(n):
     }
 
 
+def _other_inputs(n):
+    return {name: np.flip(x).copy() if x.ndim else x for name, x in _inputs(n).items()}
+
+
 def cases(text):
     """Parametrize a test's `case` by the lines of a text.
 
@@ -69,6 +73,9 @@ def check(case, rtol=0.0):
     """Compare the results or exceptions, the inputs afterwards, and which of them are aliased."""
     is_default_mode = clarray.default_device() is device_with(**MODES["defaults"], strict=False)
     for n in (SMALL, LARGE) if is_default_mode else (SMALL,):
+        if n == LARGE or clarray.default_device().settings.as_gpu:
+            for _ in range(2):  # So that the run that is checked uses templates from other values.
+                _run(case, clarray, n, _other_inputs)
         want, want_inputs = _run(case, np, n)
         got, got_inputs = _run(case, clarray, n)
         if isinstance(want, Exception):
@@ -83,10 +90,10 @@ def check(case, rtol=0.0):
             np.testing.assert_allclose(np.asarray(got_inputs[name]), after, rtol, err_msg=name)
 
 
-def _run(case, xp, n):
+def _run(case, xp, n, make=_inputs):
     *statements, expression = case.split("; ")
     used = _names(compile(case, "<case>", "exec"))
-    inputs = {name: _given(xp, name, value) for name, value in _inputs(n).items() if name in used}
+    inputs = {name: _given(xp, name, value) for name, value in make(n).items() if name in used}
     scope = {**_MODULES, **inputs, "xp": xp, "n": n, "Fraction": Fraction}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)

@@ -110,14 +110,15 @@ def test_ctrl_c_anywhere(as_gpu):
 
 
 def test_a_launch_is_awaited_if_ctrl_c_comes_just_after_it(own):
-    def enqueue(*arguments, original=cl.enqueue_nd_range_kernel):
-        events.append(original(*arguments))
+    def enqueue(*arguments, original=own.queue._enqueue):
+        assert original(*arguments) == 0
+        events.append(cl.enqueue_marker(own.queue.commands))
         raise KeyboardInterrupt
 
     events = []
     result = clarray.sin(clarray.arange(1e6, device=own))
     with (
-        mock.patch.object(cl, "enqueue_nd_range_kernel", enqueue),
+        mock.patch.object(own.queue, "_enqueue", enqueue),
         pytest.raises(KeyboardInterrupt),
     ):
         result.to_numpy()

@@ -127,7 +127,10 @@ def test_a_driver_that_refuses_a_buffer_at_its_first_kernel(own, is_for_good):
     filled(MIB)
     refusal, name = out_of_memory("clEnqueueNDRangeKernel"), "enqueue_nd_range_kernel"
     answers = [refusal, refusal if is_for_good else mock.DEFAULT]
-    with mock.patch.object(cl, name, wraps=getattr(cl, name), side_effect=answers):
+    with (
+        mock.patch.object(own.queue, "_enqueue", return_value=refusal.code),
+        mock.patch.object(cl, name, wraps=getattr(cl, name), side_effect=answers),
+    ):
         result = x + 1
         if is_for_good:
             with pytest.raises(MemoryError, match="the system refused"):

@@ -46,6 +46,36 @@ def test_rows_at_any_alignment(kernel_device, name, dtype, shape):
     check(PROGRAMS[name], sample(shape, dtype))
 
 
+def transpose_in_place(x):
+    x[...] = x.transpose(0, 2, 1) + x[:, :1]
+    return x
+
+
+RECORD_PROGRAMS = {
+    "transposed": lambda x: x.transpose(0, 2, 1).copy(),
+    "in place": transpose_in_place,
+    "reversed": lambda x: x[:0:-1, ::-1] * x[1:, :1],
+    "stacked": lambda x: np.stack([x[:, 0, 0] * n for n in range(7)], axis=1),
+}
+
+
+@pytest.mark.parametrize("name", RECORD_PROGRAMS)
+@pytest.mark.parametrize(("dtype", "side"), [("f4", 3), ("i8", 4), ("c8", 2)])
+def test_long_records(kernel_device, name, dtype, side):
+    check(RECORD_PROGRAMS[name], sample((515, side, side), dtype))
+
+
+def test_one_kernel_stores_long_records_and_single_items(kernel_device):
+    host = sample((300, 3, 3), "i4")
+    x = clarray.asarray(host)
+    with only_kernels():
+        wide = x.transpose(0, 2, 1).astype("i8", order="C")
+        narrow, first = x[:, ::-1] + 1, x[:, 0, 0] * 2
+    assert_same(wide, host.transpose(0, 2, 1).astype("i8", order="C"))
+    assert_same(narrow, host[:, ::-1] + 1)
+    assert_same(first, host[:, 0, 0] * 2)
+
+
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_the_first_extreme_wins_even_if_it_is_the_identity(kernel_device, axis):
     x = np.full((300, 301), -np.inf, "f4")

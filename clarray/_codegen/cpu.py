@@ -218,14 +218,14 @@ class CpuWriter(Writer):
             self.line(f"{lanes}[lane] = {item.format(address)};")
         self.line(f"{name} = vload{self.width}(0, {lanes});")
 
-    def iota(self, index: Index) -> Names:
+    def iota(self, index: Index, dtype: DType) -> Names:
         index = self._interior.straightened(index) if self._interior else index
-        name = self.splat(INT64, self.address(NO_BUFFER, index))
+        name = self.splat(dtype, f"({scalar_type(dtype)})({self.address(NO_BUFFER, index)})")
         if wraps_along(index, self.lane):
-            self._fill_by_lane(name, INT64, "{}", NO_BUFFER, index)
+            self._fill_by_lane(name, dtype, "{}", NO_BUFFER, index)
         elif stride := index.stride_along(self.lane):
             step = self.arguments.size("step", stride, stride)
-            self.line(f"{name} += {self._lane_numbers()} * {step};")
+            self.line(f"{name} += {self._lane_numbers(dtype)} * ({scalar_type(dtype)}){step};")
         return [name]
 
     def store(self, records: list[Record]) -> None:
@@ -350,8 +350,8 @@ class CpuWriter(Writer):
     def _lane_at(self, lane: int | str) -> str:
         return f"({self.var(self.lane)} + {lane})"
 
-    def _lane_numbers(self) -> str:
-        return f"(long{self.width})({', '.join(map(str, range(self.width)))})"
+    def _lane_numbers(self, dtype: DType = INT64) -> str:
+        return f"({self.dialect.type(dtype)})({', '.join(map(str, range(self.width)))})"
 
     def _vector_at(self, dtype: DType, start: str) -> str:
         """A vector in memory at any item's address. PoCL's vload goes item by item."""

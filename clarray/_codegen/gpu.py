@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
 
-import numpy as np
-
 from clarray._codegen import gpu_tiling
 from clarray._codegen.dialect import scalar_type
 from clarray._codegen.gpu_tiling import SECTOR_BYTES, WARP
@@ -17,13 +15,18 @@ from clarray._codegen.index import Index, Var, wraps_along
 from clarray._codegen.nest import Access, Nest, Value
 from clarray._codegen.packing import Packing, record_width
 from clarray._codegen.tiling import Tiling
-from clarray._codegen.writer import NO_BUFFER, Names, Record, Writer, component, side_by_side
-from clarray._dtypes import INT64, DType
+from clarray._codegen.writer import (
+    INT_LIMIT,
+    NO_BUFFER,
+    Names,
+    Record,
+    Writer,
+    component,
+    side_by_side,
+)
+from clarray._dtypes import INT32, INT64, DType
 from clarray._rounding import ceil_div
 from clarray._target import Target
-
-# 32-bit indices are much faster. This leaves them room to run past the end of a loop.
-_INT_LIMIT = 1 << 30
 
 
 class GpuWriter(Writer):
@@ -32,10 +35,8 @@ class GpuWriter(Writer):
         reach = [abs(bound) for index in nest.indices() for bound in index.bounds]
         reach += [abs(access.at.constant) for access in nest.accesses()]
         reach += [abs(value.at.constant) for value in nest.values]
-        self.has_int_indices = max(self.tiles * tiling.team, tiling.length, *reach) < _INT_LIMIT
-        super().__init__(
-            nest, tiling, target, 1, np.dtype(np.int32) if self.has_int_indices else INT64
-        )
+        self.has_int_indices = max(self.tiles * tiling.team, tiling.length, *reach) < INT_LIMIT
+        super().__init__(nest, tiling, target, 1, INT32 if self.has_int_indices else INT64)
         self.column = tiling.column
         self.cooperates = bool(nest.reductions) and tiling.team > 1
         # These describe the loop that is being written.
@@ -72,10 +73,12 @@ class GpuWriter(Writer):
             states = (self.state_dtypes(self.nest.values[n]) for n in self.nest.reductions)
             words = max(sum(map(_words_in, dtypes)) for dtypes in states)
             self.line(f"__local uint exchange[{words}][{tiling.group}];")
+        if tiling.staged_bytes:
+            self.line(f"__local ulong stage[{ceil_div(tiling.group * tiling.staged_bytes, 8)}];")
         self.line(f"const {index} item = get_global_id(0);")
         items = self.arguments.size("items", self.tiles * tiling.team)
         self.line(f"const bool is_active = item < {items};")
-        if not self.cooperates:  # Otherwise even idle work-items must reach the barriers.
+        if not (self.cooperates or tiling.staged_bytes):  # Even the idle must reach a barrier.
             self.line("if (!is_active) return;")
         extents = {self.var(var): var.extent for var in tiling.tile_variables}
         if tiling.team == 1 and self.nest.reductions:
@@ -92,6 +95,12 @@ class GpuWriter(Writer):
         yield
 
     def each_step(self, start: str, stop: str) -> Iterator[str | None]:
+        if self.tiling.staged_bytes:
+            name = self.var(self.column)
+            self.line(f"const {self.index_type} {name} = min(item, {stop} - 1);")
+            self.positions, self._guards = [name], [f"if (item < {stop})"]
+            yield None
+            return
         stop = self.let_index(f"is_active ? {stop} : {start}")
         packing = self.tiling.packing
         if packing is None:
@@ -243,10 +252,10 @@ class GpuWriter(Writer):
             self._vectors[source] = self.declare(f"{scalar_type(dtype)}{width}", source)
         return self.let(dtype, component(self._vectors[source], item % width))
 
-    def iota(self, index: Index) -> Names:
+    def iota(self, index: Index, dtype: DType) -> Names:
         index = self._packing.interior.straightened(index) if self._packing else index
         return [
-            self.let(INT64, self.address(NO_BUFFER, index, moved)) for moved in self._moves(index)
+            self.let(dtype, self.address(NO_BUFFER, index, moved)) for moved in self._moves(index)
         ]
 
     def store(self, records: list[Record]) -> None:
@@ -259,6 +268,9 @@ class GpuWriter(Writer):
                 width = self._packing.vector_width(access)
                 self._store_items(buffer, self.address(buffer, at), dtype, items, width)
                 continue
+            if self.tiling.staged_bytes and 1 < len(values) == at.coefficient(self.column):
+                self._store_through_stage(buffer, at, dtype, copies[0][:-1])
+                continue
             width = record_width(access, self.nest)
             if at.constant % width or len(values) % width:
                 width = 1
@@ -267,6 +279,26 @@ class GpuWriter(Writer):
                     self._store_items(
                         buffer, self.address(buffer, at, moved), dtype, fields[:-1], width
                     )
+
+    def _store_through_stage(
+        self, buffer: int, at: Index, dtype: DType, fields: Sequence[str]
+    ) -> None:
+        """The group's records meet in local memory, and leave it side by side."""
+        count, group = len(fields), self.tiling.group
+        room, stage = gpu_tiling.room_for(count), f"((__local {scalar_type(dtype)} *)stage)"
+        place = self.declare("const uint", "get_local_id(0)")
+        for number, name in enumerate(fields):
+            self.line(f"{stage}[{place} * {room} + {number}] = {name};")
+        self.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
+        first = self.let_index(f"item - {place}")
+        start = self.let_index(self.address(buffer, at, {self.column: first}))
+        records = self.let_index(f"{self.extent(self.column)} - {first}")
+        for turn in range(count):
+            flat = self.declare("const uint", f"{place} + {turn * group}")
+            with self.block(f"if ((int)({flat} / {count}) < {records})"):
+                item = f"{stage}[{flat} / {count} * {room} + {flat} % {count}]"
+                self.line(f"{self.pointer(buffer, dtype)}[{start} + (int){flat}] = {item};")
+        self.line("barrier(CLK_LOCAL_MEM_FENCE);")
 
     def _store_items(
         self, buffer: int, start: str, dtype: DType, items: Sequence[str], width: int

@@ -1,5 +1,6 @@
 """How the GPU schedule shares out a nest. The limits here were measured on an H100."""
 
+from collections import Counter
 from dataclasses import replace
 from math import prod
 
@@ -58,7 +59,30 @@ def tile(nest: Nest, target: Target, choice: Choice) -> tuple[Nest, Tiling]:
     tiling = replace(tiling, group=choice.get("group", target.group_size))
     if nest.inner:
         return nest, _tile_reduction(nest, tiling, target, choice)
-    return nest, (_tile_transpose if transposes(nest, tiling) else _tile_map)(nest, tiling, choice)
+    if transposes(nest, tiling):
+        return nest, _tile_transpose(nest, tiling, choice)
+    return nest, _staging(nest, tiling, target) or _tile_map(nest, tiling, choice)
+
+
+def room_for(fields: int) -> int:
+    """The items that a staged record takes. An odd number spreads a warp over all the banks."""
+    return fields | 1
+
+
+def _staging(nest: Nest, tiling: Tiling, target: Target) -> Tiling | None:
+    """For one row of records so long that a warp's stores would each touch many sectors."""
+    stores = [access for access in nest.accesses() if access.is_store]
+    counts = Counter(store.buffer for store in stores)
+    records = [
+        (count, store.dtype.itemsize)
+        for store in stores
+        if 1 < (count := counts[store.buffer]) == store.at.coefficient(tiling.column) <= MAX_RECORD
+    ]
+    if tiling.outer or not any(count * size > _STORED_BYTES for count, size in records):
+        return None
+    nbytes = room_for(max(n for n, _ in records)) * max(size for _, size in records)
+    group = min(tiling.group, floor_power(target.local_bytes // nbytes))
+    return replace(tiling, team=tiling.column.extent, group=group, staged_bytes=nbytes)
 
 
 def _in_blocks(nest: Nest, choice: Choice) -> Nest:
@@ -148,7 +172,11 @@ def _tile_reduction(nest: Nest, tiling: Tiling, target: Target, choice: Choice) 
         tiling = _with_team(nest, tiling, target, choice)
     # More than one wave of tiles, so that the last, which is not full, matters less.
     run = ceil_div(tiling.length * rows, choice.get("waves", 2) * busy)
-    elements = min(max(run, _SHORTEST_RUN), _LONGEST_RUN) * tiling.team
+    # Partial sums of bytes are eight times as wide as what they add up.
+    total_size = max(nest.values[n].dtype.itemsize for n in nest.reductions)
+    widening = total_size // _item_size(nest, tiling) if is_columnwise else 1
+    shortest = _SHORTEST_RUN * max(widening // 2, 1)
+    elements = min(max(run, shortest), _LONGEST_RUN) * tiling.team
     if nest.is_splittable and tiling.length > 2 * elements:
         return tiling.parted(elements, tiling.team * tiling.width, not is_columnwise)
     return _remembering(nest, tiling)

@@ -245,6 +245,7 @@ def combine(
     kept: Sequence[Ref],
     new: Sequence[Ref],
     is_later: bool = False,
+    position: DType = INT64,
 ) -> list[Ref]:
     """One step of a reduction, spelt through `apply(op, dtype, *args)`.
 
@@ -256,7 +257,7 @@ def combine(
     take = (_is_better_later if is_later else _is_better)(apply, op, dtype, kept, new)
     return [
         apply(ops.WHERE, dtype, take, new[0], kept[0]),
-        apply(ops.WHERE, INT64, take, new[1], kept[1]),
+        apply(ops.WHERE, position, take, new[1], kept[1]),
     ]
 
 

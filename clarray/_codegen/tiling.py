@@ -42,6 +42,8 @@ class Tiling:
     """On a GPU, the work-items that share a tile."""
     packing: Packing | None = None
     """On a GPU, set if the elements of a work-item's step are neighbours."""
+    staged_bytes: int = 0
+    """On a GPU, the local memory that a work-item needs if its one record is stored from there."""
     remembered: tuple[int, ...] = ()
     """The values that one pass leaves in private memory for a later one."""
     steps: int = 0

@@ -14,7 +14,7 @@ from clarray._codegen.dialect import Dialect, scalar_type
 from clarray._codegen.index import Index, Var, Wrap, of
 from clarray._codegen.nest import MAX_RECORD, Kind, Nest, Pass, Store, Value, combine
 from clarray._codegen.tiling import Options, Tiling
-from clarray._dtypes import INT64, DType, real_part
+from clarray._dtypes import INT32, INT64, DType, real_part
 from clarray._ops import Op
 from clarray._target import Choice, Target
 
@@ -25,6 +25,8 @@ Names: TypeAlias = list[str]
 _SUM_BLOCK = 32
 # Strides up to this are written into the source, where the compiler can use them.
 MAX_LITERAL_STRIDE = 4
+# 32-bit indices are much faster. This leaves them room to run past the end of a loop.
+INT_LIMIT = 1 << 30
 _POINTER_BYTES = 8
 NO_BUFFER = -1
 """For the `address` of an index that is only a number."""
@@ -97,7 +99,7 @@ class Writer(ABC):
     def load(self, value: Value) -> Names: ...
 
     @abstractmethod
-    def iota(self, index: Index) -> Names: ...
+    def iota(self, index: Index, dtype: DType) -> Names: ...
 
     @abstractmethod
     def store(self, records: list[Record]) -> None: ...
@@ -144,7 +146,7 @@ class Writer(ABC):
         for step in self._each_element():
             self._compute_step(this.wanted, step, recalled)
             for n in reductions:
-                self.accumulate(values[n], kept[n], [self.names[arg] for arg in values[n].args])
+                self.accumulate(values[n], kept[n], self._items_of(values[n]))
             self._store(this.stores)
             if totals:
                 with self.block(f"if (++{count} % {_SUM_BLOCK} == 0)"):
@@ -159,7 +161,14 @@ class Writer(ABC):
             self.names[n] = kept[n][:1]
             for other, value in enumerate(values):
                 if value.kind is Kind.POSITION and value.args == (n,):
-                    self.names[other] = kept[n][1:]
+                    found = self.state_dtypes(values[n])[1]
+                    self.names[other] = [self.apply(ops.CAST, INT64, found, kept[n][1:])]
+
+    def _items_of(self, reduction: Value) -> list[Names]:
+        items = [self.names[arg] for arg in reduction.args]
+        if self.state_dtypes(reduction)[1:] == [INT32]:
+            items[1] = self.iota(self.nest.values[reduction.args[1]].at, INT32)
+        return items
 
     def _each_element(self) -> Iterator[str | None]:
         tiling, size = self.tiling, self.arguments.size
@@ -206,7 +215,7 @@ class Writer(ABC):
         if value.kind is Kind.LOAD:
             names = self.load(value)
         elif value.kind is Kind.IOTA:
-            names = self.iota(value.at)
+            names = self.iota(value.at, INT64)
         elif value.kind is Kind.SCALAR:
             real = real_part(value.dtype)
             members = self.arguments.scalar(value.source, value.dtype)
@@ -269,16 +278,19 @@ class Writer(ABC):
         return self.dialect.constant(dtype, ops.identity_of(reduction.op, dtype))
 
     def state_dtypes(self, reduction: Value) -> list[DType]:
-        """Of the value that it keeps, and perhaps its position."""
-        return [reduction.dtype, INT64][: len(reduction.args)]
+        """Of the value that it keeps, and perhaps its position, which is narrow if it can be."""
+        last = self.nest.values[reduction.args[-1]]
+        is_narrow = last.kind is Kind.IOTA and max(map(abs, last.at.bounds)) < INT_LIMIT
+        return [reduction.dtype, INT32 if is_narrow else INT64][: len(reduction.args)]
 
     def _start(self, reduction: Value) -> list[str]:
         kept = [self.let(reduction.dtype, self.identity(reduction))]
         if len(reduction.args) == 2:
             # Any real position wins a tie against the greatest. Where ties are not looked at, this
             # one lasts only if every item equals the identity, and then the first is the answer.
-            position = 0 if self.is_in_order(reduction) else np.iinfo(INT64).max
-            kept.append(self.let(INT64, self.dialect.constant(INT64, position)))
+            dtype = self.state_dtypes(reduction)[1]
+            position = 0 if self.is_in_order(reduction) else np.iinfo(dtype).max
+            kept.append(self.let(dtype, self.dialect.constant(dtype, position)))
         return kept
 
     def is_in_order(self, reduction: Value) -> bool:
@@ -299,7 +311,9 @@ class Writer(ABC):
             dtypes[name] = dtype
             return name
 
-        results = combine(apply, reduction.op, reduction.dtype, kept, new, is_later)
+        results = combine(
+            apply, reduction.op, reduction.dtype, kept, new, is_later, dtypes[kept[-1]]
+        )
         for name, result in zip(kept, results):
             self.line(f"{name} = {result};")
 

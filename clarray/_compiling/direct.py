@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from clarray._compiling.tracing import Entry, Parameter, Result, Trace
 from clarray._core.handle import Handle
 from clarray._core.numbers import TracedNumber
-from clarray._engine import blobs
-from clarray._engine.execute import launch_packed, pack
+from clarray._engine import blobs, execute
 from clarray._engine.plan import HostCall, plan
 from clarray._engine.step import Slots
 from clarray._layout import Form
@@ -81,7 +80,9 @@ class Direct:
         self._fixed = [(slot, handle.storage) for slot, (handle, _) in fixed.items()]
         self._shifts = {slot: shift for slot, (_, shift) in fixed.items() if shift}
         if not self._numbers:
-            self._packed = [pack(x, self._scalars, self._shifts) for x in self._plan.launches]
+            self._packed = [
+                execute.pack(x, self._scalars, self._shifts) for x in self._plan.launches
+            ]
 
     def run(
         self, arrays: Sequence[Any], numbers: Sequence[Any], outs: Sequence[Any]
@@ -148,10 +149,10 @@ class Direct:
             scalars = self._scalars.copy()
             for place, entry in self._numbers:
                 scalars[place] = numbers[entry]
-            packed = [pack(launch, scalars, shifts) for launch in launches]
+            packed = [execute.pack(launch, scalars, shifts) for launch in launches]
         try:
             for launch, struct in zip(launches, packed):
-                launch_packed(launch, queue, blocks, struct, shifts)
+                execute.start(launch, queue, blocks, struct, shifts)
         except BaseException as error:
             for storage in written:
                 storage.failure = RuntimeError(f"an operator was stopped by {error!r}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from math import prod
 
 import numpy as np
@@ -14,7 +14,7 @@ from clarray._core.handle import Handle
 from clarray._dtypes import INT64, DType, NDArray
 from clarray._engine.step import Callee, HostFunction
 from clarray._engine.tape import tape_of
-from clarray._layout import Layout, Shape, dense
+from clarray._layout import Form, Layout, Shape, dense
 from clarray._ops import Op
 
 
@@ -58,15 +58,32 @@ def compacted(mask: Handle, values: Handle | None = None) -> Handle:
 
 
 def least_and_greatest(source: Handle) -> tuple[int, int]:
-    """Of integers that int64 holds. The host waits for them."""
-    device, dtype = source.device, source.dtype
+    """Of integers that int64 holds. The host waits for them, unless the storage remembers them."""
+    device, dtype, storage = source.device, source.dtype, source.storage
+    is_whole = storage is not None and _is_whole(source.form, storage.nbytes)
+    if is_whole and (known := storage.known_extremes(dtype)):  # type: ignore[union-attr]
+        return known
     if host.prefers_host(device, source.size, [source], None):
         values = primitives.to_numpy(source) if source.host is None else source.host
-    else:
-        procedure, parts = extremes.extremes(dtype, source.size, device.target)
-        pairs = dense(INT64, (parts, 2))
-        values = _fetched(calls.call_ahead(procedure, in_c_order(source, dtype.itemsize), pairs))
-    return int(values.min()), int(values.max())
+        return int(values.min()), int(values.max())
+    procedure, parts = extremes.extremes(dtype, source.size, device.target)
+    pairs = dense(INT64, (parts, 2))
+    values = _fetched(calls.call_ahead(procedure, in_c_order(source, dtype.itemsize), pairs))
+    found = int(values.min()), int(values.max())
+    if is_whole:
+        storage.remember_extremes(dtype, *found)  # type: ignore[union-attr]
+    return found
+
+
+def outer_bounds(source: Handle) -> tuple[int, int]:
+    """As `least_and_greatest`, but maybe of the whole storage, which serves its other views too."""
+    storage, dtype = source.storage, source.dtype
+    if storage is not None and source.layout.is_aligned:
+        is_known = storage.known_extremes(dtype) is not None
+        is_most = 2 * source.size * dtype.itemsize > storage.nbytes
+        if is_known or (is_most and not storage.exposures):
+            source = source.device_view(dense(dtype, (storage.nbytes // dtype.itemsize,)))
+    return least_and_greatest(source)
 
 
 def write_scattered(
@@ -155,6 +172,11 @@ def transposed_back(result: Handle, order: Shape) -> Handle:
         layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
         result.rebind(result.storage, {result: layout})
     return result
+
+
+@lru_cache(maxsize=1024)
+def _is_whole(form: Form, nbytes: int) -> bool:
+    return form.layout.nbytes == nbytes and form.layout.is_dense
 
 
 def _call(callee: Callee, operands: list[Handle | None], dtype: DType, shape: Shape) -> Handle:

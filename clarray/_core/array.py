@@ -38,7 +38,7 @@ def _routine(function: Callable[..., Any], is_reduction: bool = False) -> Callab
         return ROUTINES[function](*args, **kwargs)
 
     # On a small array NumPy's method is quicker than its function.
-    chosen = with_shortcuts(method, getattr(np.ndarray, name), True) if is_reduction else method
+    chosen = with_shortcuts(method, getattr(np.ndarray, name)) if is_reduction else method
     chosen.__name__, chosen.__doc__ = name, f"As `numpy.{name}`."
     return chosen
 
@@ -141,7 +141,10 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     @property
     def T(self) -> Self:
-        return self._viewed(np.ndarray.transpose)
+        handle, form = self.handle, self.handle.form
+        if form is None or self.is_quantized:
+            return self._viewed(np.ndarray.transpose)
+        return self._view(handle.formed_view(form.transposed, handle.start, handle.writeable))
 
     @property
     def mT(self) -> Self:
@@ -149,9 +152,9 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     @property
     def real(self) -> Self:
-        return (
-            self._view(views.complex_part(self.handle, False)) if self.dtype.kind == "c" else self
-        )
+        handle = self.handle
+        is_complex = (handle.form or handle.host).dtype.kind == "c"  # type: ignore[union-attr]
+        return self._view(views.complex_part(handle, False)) if is_complex else self
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -235,7 +238,8 @@ class ClArray(Operators, Indexing, Conversions, Memory):
 
     def _copied(self, dtype: DType, order: Any) -> Self:
         handle = self.handle
-        if (at_hand := self._small()) is None:
+        is_large = handle.form is not None and handle.form.size >= handle.device.min_kernel_size
+        if is_large or (at_hand := self._small()) is None:
             handle = elementwise.copy(handle, dtype, order)
         else:
             counters.host_ops += 1

@@ -48,7 +48,7 @@ def call_ahead(procedure: Procedure, source: Handle, layout: Layout) -> Handle:
         blocks = [storage.allocated(), result.settled().allocated()]
         lines = {0: user_line()} if timeline.listeners else {}
         launch = Launch(kernel, (1,), (source.offset, 0), about)
-        execute.start(launch, device.queue, blocks, (), {}, lines)
+        execute.start(launch, device.queue, blocks, execute.pack(launch, (), {}), {}, lines)
     return result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
+from types import NoneType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from clarray._core import host
 from clarray._core.functions import COPY, WHERE, Function, ops_of
 from clarray._core.handle import Handle, new_handle
 from clarray._core.mirror import Mirror
-from clarray._core.numbers import converted, pinned
+from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
@@ -46,7 +47,8 @@ class Options(NamedTuple):
     order: str = "K"
 
     def keywords(self) -> dict[str, Any]:
-        return {name: v for name, v, usual in zip(self._fields, self, USUAL) if v != usual}
+        pairs = () if self is USUAL else zip(self._fields, self, USUAL)
+        return {name: value for name, value, usual in pairs if value != usual}
 
 
 USUAL, _UNSAFE = Options(), Options(casting="unsafe")
@@ -141,45 +143,79 @@ def call_into(
     )
 
 
+def record_quickly(
+    function: Function,
+    first: Any,
+    other: Any = None,
+    is_first: bool = True,
+    out: Any = None,
+    options: Options = USUAL,
+) -> Handle | None:
+    """As `call`, for a tensor in a storage and perhaps a number or another such tensor.
+
+    Unless `is_first`, the other is the left operand. None, with nothing done, for any other call.
+    """
+    device = first.device
+    described: Any = type(other)
+    if described is Handle:
+        described = other.form if other.device is device else None
+    into = None
+    if out is not None:
+        into = out.form
+        is_exposed = device.has_outside_memory and into and out.storage.exposures
+        if into is None or out.device is not device or is_exposed:
+            return None
+    found = _usual_step(
+        function, first.form, described, is_first, into, options, device.target.has_float64
+    )
+    if found is None:
+        return None
+    step, form, nbytes, number_type = found
+    tape = device.tape or tape_of(device)
+    if step.size < device.min_kernel_size and not host.follows_pending_work(tape, first):
+        return None
+    if number_type is not None:
+        try:
+            other = number_type(other)
+        except OverflowError:
+            return None
+    result: Handle = out or new_handle(device, form, nbytes)
+    operands = (first,) if other is None else (first, other) if is_first else (other, first)
+    tape.record(step, result, operands, out is None)
+    return result
+
+
+@lru_cache(maxsize=8192)
+def _usual_step(
+    function: Function,
+    form: Form | None,
+    other: Any,
+    is_first: bool,
+    into: Form | None,
+    options: Options,
+    has_float64: bool,
+) -> tuple[Step, Form, int, type | None] | None:
+    """The step, its result's form and bytes, and the type that a number operand takes."""
+    if form is None or other in (None, TracedNumber) or function is np.power:
+        return None
+    described = (form,) if other is NoneType else (form, other) if is_first else (other, form)
+    recipe = recipe_for(function, described, into, options, None, has_float64)
+    if not recipe.steps or not recipe.size:
+        return None
+    has_number = len(described) == 2 and isinstance(other, type)
+    return *recipe.steps[0], recipe.loop[is_first].type if has_number else None
+
+
 def copy(source: Handle, dtype: DType | None = None, order: str = "K") -> Handle:
-    options = _copy_options(dtype or source.dtype, order)
-    return _quickly(COPY, (source,), None, options) or call(COPY, (source,), None, options)[0]
+    options, form = _copy_options(dtype or source.dtype, order), source.form
+    is_large = form is not None and form.size >= source.device.min_kernel_size
+    quick = record_quickly(COPY, source, None, True, None, options) if is_large else None
+    return quick or call(COPY, (source,), None, options)[0]
 
 
 @lru_cache(maxsize=128)
 def _copy_options(dtype: DType, order: str) -> Options:
     return Options((None, dtype), "unsafe", order)
-
-
-def _quickly(
-    function: Function, operands: tuple[Any, ...], out: Any, options: Options
-) -> Handle | None:
-    """As `call`, if the work is large and every operand is a tensor on the device."""
-    forms = []
-    for operand in operands:
-        if type(operand) is not Handle or operand.device is not operands[0].device:
-            return None
-        forms.append(operand.form)
-    device = operands[0].device
-    if out is not None and (out.form is None or out.device is not device or out.storage.exposures):
-        return None
-    found = _step_on_device(function, options, device.target.has_float64, out and out.form, *forms)
-    if found is None or found[0].size < device.min_kernel_size:
-        return None
-    step, form, nbytes = found
-    result: Handle = out or new_handle(device, form, nbytes)
-    (device.tape or tape_of(device)).record(step, result, operands, out is None)
-    return result
-
-
-@lru_cache(maxsize=4096)
-def _step_on_device(
-    function: Function, options: Options, has_float64: bool, into: Form | None, *forms: Form
-) -> tuple[Step, Form, int] | None:
-    if None in forms:
-        return None
-    recipe = recipe_for(function, forms, into, options, None, has_float64)
-    return recipe.steps[0] if recipe.steps and recipe.size else None
 
 
 def assign(target: Handle, value: Any) -> Handle:
@@ -193,12 +229,14 @@ def assign(target: Handle, value: Any) -> Handle:
         extra = 0 if value.form is target.form is not None else len(value.shape) - len(target.shape)
         if extra > 0 and value.shape[:extra] == (1,) * extra:
             value = value.viewed(lambda a: a[(0,) * extra + (...,)])
-    return _quickly(COPY, (value,), target, _UNSAFE) or call(COPY, (value,), target, _UNSAFE)[0]
+        is_large = target.form is not None and target.form.size >= target.device.min_kernel_size
+        if is_large and record_quickly(COPY, value, None, True, target, _UNSAFE):
+            return target
+    return call(COPY, (value,), target, _UNSAFE)[0]
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Handle:
-    operands = condition, if_true, if_false
-    return _quickly(WHERE, operands, None, USUAL) or call(WHERE, operands)[0]
+    return call(WHERE, (condition, if_true, if_false))[0]
 
 
 def device_of(operands: Sequence[Any], out: Handle | None = None) -> Device:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from clarray._core import elementwise, host
+from clarray._core import elementwise, host, small_calls
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.shell import Shell, device_among
+from clarray._core.shortcuts import first_array
 from clarray._dtypes import NDArray, is_supported
-from clarray._runtime.callers import user_depth
+from clarray._runtime.callers import warn
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.selection import as_device
@@ -45,14 +45,19 @@ def run(
 
     A call that `is_by_choice`, since NumPy does it faster, counts as a host operation.
     """
-    if has_quantized(leaves((args, kwargs))):
+    if is_by_choice and (first := first_array(args)) is not None:
+        result = small_calls.call(function, first, args, kwargs, None)
+        if result is not NotImplemented:
+            return result
+    given = leaves((args, kwargs))
+    if has_quantized(given):
         return call_on_values(
             lambda *a, **k: run(array_type, name, function, a, k, is_by_choice),
             args,
             kwargs,
             may_write_any=True,
         )
-    device = device_among(leaves((args, kwargs))) if is_by_choice else None
+    device = device_among(given) if is_by_choice else None
     with (
         timed("host" if is_by_choice else "fallback", name),
         guard(device) if device else nullcontext(),
@@ -144,4 +149,4 @@ class _Call:
             message = (
                 f"{self.name} runs in NumPy, so {fetched:,} bytes were fetched from the device"
             )
-            warnings.warn(message, FallbackWarning, stacklevel=user_depth())
+            warn(message, FallbackWarning)

@@ -1,15 +1,16 @@
 """Operations that NumPy has no ufunc for, dressed as ufuncs so that one path handles them all."""
 
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from clarray import _ops as ops
 from clarray._dtypes import BOOL, DType, NDArray
+from clarray._runtime.callers import warn
 
 
 class _Copy:
@@ -87,10 +88,10 @@ class Formula:
         casting: str = "same_kind",
         order: Any = "K",
     ) -> NDArray:
-        given = [getattr(x, "dtype", type(x)) for x in operands]
-        dtype = self.resolve_dtypes((*given, None), casting, signature)[0]
+        given: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
+        dtype = _loop_of(self, (*given, None), casting, signature)[0]
         with np.errstate(all="ignore"):
-            result = self.on_host(*(np.asarray(x, dtype) for x in operands))
+            result = self.on_host(*[np.asarray(x, dtype) for x in operands])
             result = np.asarray(result, dtype, order)
         if out is None:
             return result
@@ -98,6 +99,7 @@ class Formula:
         return out
 
 
+_loop_of = lru_cache(maxsize=256)(Formula.resolve_dtypes)
 COPY = _Copy()
 WHERE = _Where()
 
@@ -123,7 +125,7 @@ def common_dtype(dtypes: Sequence[Any]) -> DType:
 def warn_if_imaginary_is_lost(source: DType, result: DType) -> None:
     if source.kind == "c" and result.kind not in "bc":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        warn(message, np.exceptions.ComplexWarning)
 
 
 def ops_of(function: Function) -> tuple[ops.Op, ...]:

@@ -146,7 +146,13 @@ class Handle(View):
             return None
         if shadow and not shadow.has(start + form.span[0], start + form.span[1], for_writing):
             return None
-        return np.ndarray(form.shape, form.dtype, memory, start + form.skew, form.strides)
+        if self.parent is not None:
+            return np.ndarray(form.shape, form.dtype, memory, start + form.skew, form.strides)
+        known = storage.near_root
+        if known is None or known[0] is not memory or known[1] is not form:
+            array = np.ndarray(form.shape, form.dtype, memory, start + form.skew, form.strides)
+            known = storage.near_root = memory, form, array
+        return known[2]
 
     def aliases(self, other: Handle) -> bool:
         """Whether they lie in two storages that cover some of the same outside memory."""
@@ -161,27 +167,26 @@ class Handle(View):
     def view_like(self, part: NDArray) -> Handle:
         """The sub-tensor that `part` is of its form's stand-in."""
         own: Form = self.form  # type: ignore[assignment]
-        root, offset = self.parent or self, self.start + address(part) - ORIGIN
+        offset = self.start + (address(part) - ORIGIN)
         skew = offset % own.unit
         form = form_of(own.dtype, part.shape, part.strides, skew)
-        writeable = self.writeable and part.flags.writeable
-        view = _new(Handle)  # As in `new_handle`.
-        view.device, view.storage, view.form = self.device, self.storage, form
-        view.start, view.parent, view.writeable = offset - skew, root, writeable
-        view.host = view.snapshots = view._views = None
-        return view if root._views is None else root._remember(view)
+        return self.formed_view(form, offset - skew, self.writeable and part.flags.writeable)
 
     def device_view(self, layout: Layout, writeable: bool = True) -> Handle:
         return self.formed_view(*formed(layout), writeable and self.writeable)
 
     def formed_view(self, form: Form, start: int, writeable: bool) -> Handle:
-        root = self.parent or self
-        view = Handle(self.device, None, self.storage, form, start, root, writeable)
+        view = _new(Handle)  # As in `new_handle`.
+        view.parent = root = self.parent or self
+        view.device, view.storage, view.form = self.device, self.storage, form
+        view.start, view.writeable = start, writeable
+        view.host = view.snapshots = view._views = None
         return view if root._views is None else root._remember(view)
 
     def host_view(self, array: NDArray) -> Handle:
-        root, view = self.parent or self, host_handle(self.device, array)
-        view.parent, view.writeable = root, self.writeable and array.flags.writeable
+        view = host_handle(self.device, array)
+        view.parent = root = self.parent or self
+        view.writeable = self.writeable and array.flags.writeable
         if root._views is None:
             root._views = []
         return root._remember(view)

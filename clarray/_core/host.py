@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core.handle import BORROWED, Handle, new_handle
+from clarray._core.handle import BORROWED, Handle, host_handle, new_handle
 from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._dtypes import DType, NDArray, checked
 from clarray._engine.tape import Tape, tape_of
@@ -22,7 +22,7 @@ from clarray._runtime.storage import UNUSED, copy_on_host
 # in the kernel that uses them, and nothing waits. After this many in a row the program has plainly
 # moved on to small work.
 _MAX_SMALL_STEPS = 32
-_MAX_SNAPSHOTS = 4
+_MAX_SNAPSHOTS = 16
 
 
 def upload(device: Device, array: NDArray, dtype: Any = None, order: str = "K") -> Handle:
@@ -48,7 +48,7 @@ def adopt(device: Device, result: Any) -> Handle:
     array = np.asarray(result)
     if array.size < device.min_kernel_size and array.dtype.isnative and array.flags.writeable:
         checked(array.dtype)
-        return Handle(device, array)
+        return host_handle(device, array)
     return upload(device, array)
 
 
@@ -141,6 +141,10 @@ def run(
     if out is not None and out.size:
         tape_of(device).refuse_in_trace("An operator can write only to ClArrays, through kernels.")
     counters.host_ops += 1
+    is_on_host = all(x.host is not None for x in operands if type(x) is Handle)
+    if is_on_host and out is None and device.min_kernel_size:  # So it is open, and in no trace.
+        arrays = [x.host if type(x) is Handle else x for x in operands]
+        return _adopted(device, function(*arrays, **options))
     with guard(device):
         mirror = Mirror([x for x in operands if type(x) is Handle], [out] if out else [], True)
         arrays = [mirror.array(x) if type(x) is Handle else x for x in operands]
@@ -153,4 +157,10 @@ def run(
             mirror.write_back()
             return (out,)
         results = function(*arrays, **options)
-    return tuple(adopt(device, x) for x in (results if type(results) is tuple else (results,)))
+    return _adopted(device, results)
+
+
+def _adopted(device: Device, results: Any) -> tuple[Handle, ...]:
+    if type(results) is tuple:
+        return tuple([adopt(device, each) for each in results])
+    return (adopt(device, results),)

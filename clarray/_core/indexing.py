@@ -12,7 +12,7 @@ import numpy as np
 from clarray._core import elementwise, views
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle, host_handle
-from clarray._core.numbers import TracedNumber, converted
+from clarray._core.numbers import converted
 from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, handle_of
 from clarray._core.views import PLAIN_INDICES
 from clarray._dtypes import DType, is_supported
@@ -26,7 +26,7 @@ class Indexing(Shell):
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Self:
-        kind = type(key)
+        kind, handle = type(key), self.handle
         if kind not in PLAIN_INDICES and not (
             kind is tuple and PLAIN_INDICES.issuperset(map(type, key))
         ):
@@ -35,16 +35,18 @@ class Indexing(Shell):
                 picked: Self = ROUTINES[operator.getitem](self, key)
                 return picked
             key = items
-        handle: Any = self.handle
-        form = handle.form
-        part = (handle.host if form is None else form.stand_in)[key]
-        array = _new(type(self))
-        if type(part) is not _ndarray:
-            array.handle, array.base, array.is_scalar = _element(handle, key, part), None, True
-            return array
-        view = handle.host_view(part) if form is None else handle.view_like(part)
-        if self.is_scalar:
-            return self._wrap(elementwise.copy(view))
+        array, form = _new(type(self)), handle.form
+        if kind is int and form is not None and form.row and 0 <= key < form.shape[0]:
+            start = handle.start + key * form.strides[0]
+            view = handle.formed_view(form.row, start, handle.writeable)
+        else:
+            part = (handle.host if form is None else form.stand_in)[key]  # type: ignore[index]
+            if type(part) is not _ndarray:
+                array.handle, array.base, array.is_scalar = _element(handle, key, part), None, True
+                return array
+            view = handle.host_view(part) if form is None else handle.view_like(part)
+            if self.is_scalar:
+                return self._wrap(elementwise.copy(view))
         array.handle, array.is_scalar = view, False
         array.base = self if self.base is None else self.base
         return array
@@ -58,7 +60,9 @@ class Indexing(Shell):
             masked[key] = value
             self.handle = masked.handle
             return
-        items = (key,) if type(key) in PLAIN_INDICES else views.basic_index(key)
+        kind = type(key)
+        is_array = kind is type(self) and not key.is_scalar
+        items = (key,) if kind in PLAIN_INDICES else None if is_array else views.basic_index(key)
         if items is None:
             ROUTINES[operator.setitem](self, key, value)
             return
@@ -73,7 +77,7 @@ class Indexing(Shell):
         if type(value) is type(self) and not is_element and value.handle.dtype.kind != "c":
             elementwise.assign(target, value.handle)
             return
-        if type(value) is TracedNumber:
+        if value.__class__ in SCALAR_TYPES:  # Unlike `type`, this knows a traced number.
             elementwise.assign(target, converted(value, partial(as_assigned, dtype=handle.dtype)))
             return
         is_host_array = isinstance(value, _ndarray) and is_supported(value.dtype)
@@ -106,7 +110,7 @@ class Indexing(Shell):
 
 def as_assigned(value: Any, dtype: DType) -> Any:
     """A number, or nested lists of them, converted with NumPy's errors for those that don't fit."""
-    array = np.empty(np.shape(value), dtype)
+    array = np.empty(() if type(value) in SCALAR_TYPES else np.shape(value), dtype)
     array[...] = value
     return array[()]
 

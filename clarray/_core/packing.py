@@ -6,7 +6,8 @@ Each layout is a transposed view of (batch, height, width, channel), or for the 
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from clarray._core import primitives
 from clarray._core.handle import Handle
 from clarray._core.shell import borrow
+from clarray._dtypes import NDArray
 from clarray._layout import Shape
 from clarray._rounding import ceil_div
 from clarray._runtime.device import Device
@@ -87,11 +89,16 @@ def rearrange(source: Any, source_layout: str, target: Any, target_layout: str, 
 
 
 def _canonical(array: Any, layout: str) -> Any:
-    axes = axes_of(layout, array.ndim)
+    return array._viewed(_canonical_view(layout, array.ndim))
+
+
+@cache
+def _canonical_view(layout: str, rank: int) -> Callable[[NDArray], NDArray]:
+    axes = axes_of(layout, rank)
     order = "BHWD4" if is_packed(layout) else "BHWC"
     present = [axes.index(axis) for axis in order if axis in axes]
     key = tuple(slice(None) if axis in axes else None for axis in order)
-    return array._viewed(lambda each: each.transpose(present)[key])
+    return lambda each: each.transpose(present)[key]
 
 
 @lru_cache(maxsize=16)

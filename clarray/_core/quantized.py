@@ -16,6 +16,7 @@ from clarray._core.array import ClArray
 from clarray._core.attributes import Flat
 from clarray._core.numbers import open_ledgers
 from clarray._core.quantizers import DEQUANTIZE, QUANTIZE, zero_and_limits
+from clarray._core.repeating import repeatable
 from clarray._core.shell import ROUTINES, operands_of
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, NDArray
@@ -103,18 +104,10 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
     def _store(self, values: Any) -> None:
         """Quantize values that broadcast to this shape."""
         dtype, storage = self._dtype, self.handle.storage
-        device = None if isinstance(values, ClArray) else self.device
-        quantize, limits = (
-            QUANTIZE[dtype.rounding],
-            zero_and_limits(dtype.storage, dtype.zero_point),
-        )
         # Shared memory is written at once, which would also store every intermediate result.
         is_eager = storage is not None and storage.exposures and not is_fused.get()
-        with fused() if is_eager else nullcontext(), np.errstate(all="ignore"):
-            operands = ROUTINES[np.asarray](values, FLOAT32, device=device), self._scale(), *limits
-            (codes,) = elementwise.call(quantize, operands_of(operands))
-            elementwise.assign(self.handle, codes)
-            del operands, codes  # What is still held when the block ends is stored.
+        with fused() if is_eager else nullcontext():
+            _quantize(self.codes, values, self._scale(), dtype.zero_point, dtype.rounding)
 
     def __getitem__(self, key: Any) -> Any:
         items = views.basic_index(key)
@@ -247,6 +240,15 @@ class QuantizedArray(NDArrayOperatorsMixin, ClArray):  # type: ignore[misc]
     resize = _only_of_codes("resize")
     to_pyopencl = _only_of_codes("to_pyopencl")
     _shared = _only_of_codes("sharing memory with the host")
+
+
+@repeatable
+def _quantize(codes: ClArray, values: Any, scale: Any, zero_point: int, rounding: str) -> None:
+    device = None if isinstance(values, ClArray) else codes.device
+    with np.errstate(all="ignore"):
+        values = ROUTINES[np.asarray](values, FLOAT32, device=device)
+        operands = operands_of((values, scale, *zero_and_limits(codes.dtype, zero_point)))
+        elementwise.assign(codes.handle, elementwise.call(QUANTIZE[rounding], operands)[0])
 
 
 # ClArray.view needs this class, which needs ClArray.

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from clarray._core import elementwise, host
-from clarray._core.handle import Handle, host_handle, new_handle
-from clarray._core.numbers import TracedNumber
-from clarray._engine.step import Step
-from clarray._engine.tape import tape_of
-from clarray._layout import Form, Shape, broadcast_shapes
+from clarray._core.elementwise import record_quickly
+from clarray._core.handle import Handle, host_handle
+from clarray._layout import Shape, broadcast_shapes
 from clarray._runtime.counters import counters
 
 _ndarray = np.ndarray
@@ -26,7 +24,8 @@ def apply(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool = True) -> 
     """
     device, array = first.device, first.host
     if array is None and (first.storage.near is None or (array := first.at_hand()) is None):  # type: ignore[union-attr]
-        return _recorded(ufunc, first, other, is_first, None)
+        quick = record_quickly(ufunc, first, other, is_first)
+        return quick or _slowly(ufunc, first, other, is_first, None)
     second = other
     if type(other) is Handle:
         second = other.host
@@ -49,7 +48,8 @@ def apply_in_place(ufunc: np.ufunc, target: Handle, other: Any) -> None:
     elif target.host is not None:
         _update_at_once(ufunc, target, target.host, other)
     elif target.storage.near is None:  # type: ignore[union-attr]
-        _recorded(ufunc, target, other, True, target)
+        if not record_quickly(ufunc, target, other, True, target):
+            _slowly(ufunc, target, other, True, target)
     else:
         with target.device.lock:
             _update_at_once(ufunc, target, target.at_hand(for_writing=True), other)
@@ -82,32 +82,11 @@ def _size_of(shape: Shape, other: Shape) -> int:
     return prod(broadcast_shapes(shape, other))
 
 
-def _recorded(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: Any) -> Handle:
-    """For a first operand in a storage. `out` is None, or that operand."""
-    device = first.device
-    described: Any = type(other)
-    if described is Handle:
-        if other.form is None or other.device is not device:
-            return _with_host_operand(ufunc, first, other, is_first, out)
-        described = other.form
-    found = _usual_step(
-        ufunc, first.form, described, is_first, out is None, device.target.has_float64
-    )
-    if found is None or (out is not None and device.has_outside_memory and out.storage.exposures):
-        return _in_general(ufunc, first, other, is_first, out)
-    step, form, nbytes, number_type = found
-    tape = device.tape or tape_of(device)
-    if step.size < device.min_kernel_size and not host.follows_pending_work(tape, first):
-        return _in_general(ufunc, first, other, is_first, out)
-    if number_type is not None:
-        try:
-            other = number_type(other)
-        except OverflowError:
-            return _in_general(ufunc, first, other, is_first, out)
-    result = out or new_handle(device, form, nbytes)
-    operands = (first,) if other is None else (first, other) if is_first else (other, first)
-    tape.record(step, result, operands, out is None)
-    return result
+def _slowly(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: Any) -> Handle:
+    """For what `record_quickly` has refused, with a first operand in a storage."""
+    if type(other) is Handle and other.form is None:
+        return _with_host_operand(ufunc, first, other, is_first, out)
+    return _in_general(ufunc, first, other, is_first, out)
 
 
 def _with_host_operand(
@@ -125,25 +104,9 @@ def _with_host_operand(
     second: Any = other
     if other.host is not None:
         second = host.snapshot(other) if other.host.ndim else other.host[()]
-    return _recorded(
-        ufunc, first if first.host is None else host.snapshot(first), second, is_first, out
-    )
-
-
-@lru_cache(maxsize=8192)
-def _usual_step(
-    ufunc: np.ufunc, form: Form, other: Any, is_first: bool, is_new: bool, has_float64: bool
-) -> tuple[Step, Form, int, type | None] | None:
-    """The step, its result's form and bytes, and the type that a number operand takes."""
-    if ufunc is np.power or other is TracedNumber:
-        return None
-    described = ((form, other) if is_first else (other, form))[: ufunc.nin]
-    into = None if is_new else form
-    recipe = elementwise.recipe_for(ufunc, described, into, elementwise.USUAL, None, has_float64)
-    if not recipe.steps or not recipe.size:
-        return None
-    has_number = ufunc.nin == 2 and isinstance(other, type)
-    return *recipe.steps[0], recipe.loop[is_first].type if has_number else None
+    first = first if first.host is None else host.snapshot(first)
+    quick = record_quickly(ufunc, first, second, is_first, out)
+    return quick or _in_general(ufunc, first, second, is_first, out)
 
 
 def _in_general(ufunc: np.ufunc, first: Handle, other: Any, is_first: bool, out: Any) -> Handle:

@@ -58,7 +58,8 @@ class Shell:
         handle = self.handle
         array = handle.host
         if array is None:
-            return handle.at_hand() if handle.size < handle.device.min_kernel_size else None
+            is_small = handle.form.size < handle.device.min_kernel_size  # type: ignore[union-attr]
+            return handle.at_hand() if is_small else None
         return array if array.size < handle.device.min_kernel_size else None
 
 

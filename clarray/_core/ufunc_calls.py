@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from clarray._core.functions import scipy_routine_for
 from clarray._core.handle import Handle
 from clarray._core.quick_ufuncs import apply
 from clarray._core.shell import ROUTINES, NoKernel, Shell, handle_of, operands_of, output_of
+from clarray._core.shortcuts import with_shortcuts
 from clarray._dtypes import DType
 from clarray._layout import Shape
 
@@ -23,13 +26,30 @@ ABSENT: Any = np._NoValue
 
 
 def dispatch(
-    array_type: type[Shell],
+    array_type: Any,
     ufunc: np.ufunc,
     method: str,
     inputs: tuple[Any, ...],
     keywords: dict[str, Any],
 ) -> Any:
     """Any method of any ufunc. An `out` keyword is a tuple."""
+    if method == "__call__" and (routine := ROUTINES.get(ufunc)) is not None:
+        return routine(*inputs, **keywords)
+    return _method(array_type, ufunc, method)(*inputs, **keywords)
+
+
+@lru_cache(maxsize=1024)
+def _method(array_type: type[Shell], ufunc: np.ufunc, method: str) -> Callable[..., Any]:
+    is_primitive = ufunc in ops.UFUNCS and (
+        method == "__call__" or (method == "reduce" and ops.UFUNCS[ufunc][0].identity is not None)
+    )
+    in_numpy = getattr(ufunc, method) if is_primitive else None
+    return with_shortcuts(partial(_dispatch, array_type, ufunc, method), in_numpy)
+
+
+def _dispatch(
+    array_type: type[Shell], ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any
+) -> Any:
     if has_quantized(inputs) or (keywords and has_quantized(keywords.values())):
         return call_on_values(
             lambda *a, **k: dispatch(array_type, ufunc, method, a, k), inputs, keywords
@@ -51,7 +71,7 @@ def dispatch(
             outs = keywords.get("out") or (None,) * len(results)
             arrays = [array_type._wrap_result(r) if o is None else o for r, o in zip(results, outs)]
             return arrays[0] if len(arrays) == 1 else tuple(arrays)
-    if method == "__call__" and (routine := ROUTINES.get(ufunc) or scipy_routine_for(ufunc)):
+    if method == "__call__" and (routine := scipy_routine_for(ufunc)):
         return routine(*inputs, **keywords)
     if getattr(np.ufunc, method) in ROUTINES:
         return ROUTINES[getattr(np.ufunc, method)](ufunc, *inputs, **keywords)

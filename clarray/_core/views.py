@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -11,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from clarray._core import elementwise
 from clarray._core.handle import Handle
-from clarray._dtypes import DType, NDArray, real_part
-from clarray._layout import Form, Layout, Shape, dense, form_of, order_like
+from clarray._dtypes import DType, NDArray
+from clarray._layout import Layout, Shape, dense, order_like
 from clarray._runtime.storage import Storage
 
 PLAIN_INDICES = frozenset({int, slice, NoneType, EllipsisType})
@@ -83,14 +82,8 @@ def reinterpreted(source: Handle, dtype: DType) -> Handle:
 def complex_part(source: Handle, is_imaginary: bool) -> Handle:
     if source.host is not None:
         return source.host_view(source.host.imag if is_imaginary else source.host.real)
-    assert source.form is not None
-    form = _real_form(source.form)
+    form = source.form.real  # type: ignore[union-attr]
     return source.formed_view(form, source.start + is_imaginary * form.unit, source.writeable)
-
-
-@lru_cache(maxsize=1024)
-def _real_form(form: Form) -> Form:
-    return form_of(real_part(form.dtype), form.shape, form.strides, form.skew)
 
 
 def recipe(view: Layout, whole: Layout) -> Callable[[NDArray], NDArray]:

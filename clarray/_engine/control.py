@@ -70,10 +70,12 @@ def synchronize() -> None:
 
 
 def finish(reason: str) -> None:
-    failures = [tape.flush(reason) for tape in _tapes()]
-    for device in list(opened):
+    devices, failure = opened.copy(), None
+    for device in devices:
+        failure = (device.tape and device.tape.flush(reason)) or failure
+    for device in devices:
         device.queue.wait()
-    for failure in filter(None, failures):
+    if failure is not None:
         raise failure
 
 

@@ -12,7 +12,6 @@ from clarray._engine.plan import HostCall, Launch, Plan
 from clarray._runtime import timeline
 from clarray._runtime.callers import Line
 from clarray._runtime.counters import counters
-from clarray._runtime.device import Device
 from clarray._runtime.pool import Block
 from clarray._runtime.queue import Queue
 from clarray._runtime.storage import Storage
@@ -32,7 +31,7 @@ def build(plan: Plan, queue: Queue) -> None:
 
 def execute(
     plan: Plan,
-    device: Device,
+    queue: Queue,
     storages: Sequence[Storage],
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
@@ -43,24 +42,23 @@ def execute(
     `shifts` gives, for some buffers, how many bytes further on than planned the work lies. In a
     profile, `lines` gives the user's line for each instruction.
     """
-    queue, slots = device.queue, len(storages)
-    blocks: list[Any] = [None] * len(plan.buffer_sizes)
+    slots, sizes = len(storages), plan.buffer_sizes
+    blocks: list[Any] = [None] * len(sizes)
     failures: dict[int, BaseException] = {}
     done = 0
     try:
         for launch in plan.launches:
             try:
-                for buffer in launch.acquires:
+                for buffer in launch.acquires:  # The storages' come first, and raise nothing.
                     if buffer < slots:
                         blocks[buffer] = _block_of(storages[buffer], buffer, failures)
+                        continue
+                    donor = buffer in launch.takeovers and blocks[launch.takeovers[buffer]]
+                    is_free = donor and not donor.is_lent
+                    blocks[buffer] = donor if is_free else queue.pool.allocate(sizes[buffer])
                 if failures:
                     _raise_any(failures, launch)
-                for buffer, donor in launch.takeovers.items():
-                    blocks[buffer] = None if blocks[donor].is_lent else blocks[donor]
-                for buffer in launch.acquires:
-                    if blocks[buffer] is None:
-                        blocks[buffer] = queue.pool.allocate(plan.buffer_sizes[buffer])
-                start(launch, queue, blocks, scalars, shifts, lines)
+                start(launch, queue, blocks, pack(launch, scalars, shifts), shifts, lines)
             except Exception as error:
                 # Its traceback would keep this frame, and so every block, alive.
                 failures.update(dict.fromkeys(launch.writes, error.with_traceback(None)))
@@ -76,41 +74,31 @@ def execute(
     finally:
         for slot, buffer in plan.results:
             storage = storages[slot]
-            storage.failure, storage.staged = failures.get(buffer), None
+            storage.failure, storage.staged, storage.extremes = failures.get(buffer), None, None
             if buffer != slot:
                 storage.block = blocks[buffer]
             storage.is_stale = False
         queue.submit()
-    return next(iter(failures.values()), None)
-
-
-def start(
-    launch: Launch,
-    queue: Queue,
-    blocks: Sequence[Block],
-    scalars: Sequence[Any],
-    shifts: Mapping[int, int],
-    lines: Mapping[int, Line] = _NO_LINES,
-) -> None:
-    """Queue a kernel, or call a host function, all of whose buffers have blocks."""
-    launch_packed(launch, queue, blocks, pack(launch, scalars, shifts), shifts, lines)
+    return next(iter(failures.values())) if failures else None
 
 
 def pack(launch: Launch, scalars: Sequence[Any], shifts: Mapping[int, int]) -> bytes:
     """A kernel's last argument."""
     kernel = launch.task
-    if isinstance(kernel, HostCall):
+    if type(kernel) is not Kernel:
         return b""
     starts = launch.packed_starts
     if shifts:
         moved = [own + shifts.get(buffer, 0) for buffer, own in zip(kernel.buffers, launch.starts)]
         starts = struct.pack(f"{len(moved)}q", *moved)
+    if not kernel.scalars:
+        return kernel.sizes + starts + kernel.padding
     return b"".join(
         [kernel.sizes, starts, *map(scalars.__getitem__, kernel.scalars), kernel.padding]
     )
 
 
-def launch_packed(
+def start(
     launch: Launch,
     queue: Queue,
     blocks: Sequence[Block],
@@ -118,6 +106,7 @@ def launch_packed(
     shifts: Mapping[int, int],
     lines: Mapping[int, Line] = _NO_LINES,
 ) -> None:
+    """Queue a kernel, or call a host function, all of whose buffers have blocks."""
     task = launch.task
     if type(task) is not Kernel:
         queue.wait()
@@ -125,16 +114,17 @@ def launch_packed(
         with timeline.timed("host", name, nbytes, _lines_of(launch, lines) if lines else ()):
             _call_on_host(task, blocks, shifts)  # type: ignore[arg-type]
         return
-    arguments: list[Any] = []
+    kernel, position = queue.programs.kernel(task.source), 0
     for buffer in task.buffers:
-        arguments.append(blocks[buffer].buffer)
+        kernel.set_arg(position, blocks[buffer].buffer)
+        position += 1
     if task.struct_in_buffer:
         holder = queue.pool.allocate(len(packed))
         queue.write(holder, 0, packed)
-        arguments.append(holder.buffer)
+        kernel.set_arg(position, holder.buffer)
     else:
-        arguments.append(packed)
-    seconds = queue.launch(queue.programs.kernel(task.source), arguments, task.items, task.group)
+        queue.set_bytes(kernel, position, packed)
+    seconds = queue.launch(kernel, task.items, task.group)
     if timeline.listeners:
         name, _, nbytes = launch.about
         timeline.note("kernel", name, seconds, nbytes, _lines_of(launch, lines))
@@ -156,6 +146,8 @@ def _call_on_host(call: HostCall, blocks: Sequence[Block], shifts: Mapping[int, 
 
 
 def _block_of(storage: Storage, buffer: int, failures: dict[int, BaseException]) -> Block | None:
+    if storage.block is not None and storage.failure is None:
+        return storage.block
     try:
         return storage.allocated()
     except Exception as error:

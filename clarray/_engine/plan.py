@@ -53,7 +53,7 @@ class Launch:
     takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
     acquires: list[int] = field(default_factory=list)
-    """Buffers that nothing has used before."""
+    """Buffers that nothing has used before, in order."""
     releases: list[int] = field(default_factory=list)
     """Buffers that nothing needs afterwards."""
 
@@ -91,8 +91,9 @@ def _plan(graph: Graph, slots: Slots, target: Target) -> Plan:
         else:
             dying = [b for b in _buffers_of(stage) if last_stage[b] is stage and b not in kept]
             launches += _nest_launches(group, stage, dying, sizes, target)
-    for buffer, launch in {b: each for each in launches[::-1] for b in each.task.buffers}.items():
-        launch.acquires.append(buffer)
+    first_users = {b: each for each in launches[::-1] for b in each.task.buffers}
+    for buffer in sorted(first_users):
+        first_users[buffer].acquires.append(buffer)
     for buffer, launch in {b: each for each in launches for b in each.task.buffers}.items():
         if buffer not in kept:
             launch.releases.append(buffer)

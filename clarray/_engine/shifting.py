@@ -5,6 +5,7 @@ that byte at launch.
 """
 
 from functools import lru_cache
+from typing import Any
 
 from clarray._engine.plan import Plan, plan
 from clarray._engine.step import Instruction, Slots
@@ -14,9 +15,13 @@ from clarray._target import Target
 
 @lru_cache(maxsize=256)
 def shifted_plan(
-    instructions: tuple[Instruction, ...], slots: Slots, target: Target
+    instructions: tuple[Instruction, ...], fields: tuple[Any, ...], target: Target
 ) -> tuple[Plan, dict[int, int]]:
-    """The plan, and for some slots how many bytes further on than planned their work lies."""
+    """The plan, and for some slots how many bytes further on than planned their work lies.
+
+    A plain tuple of the `fields` of `Slots` is quicker to make at every flush.
+    """
+    slots = Slots(*fields)
     shifts = _shifts(instructions, slots.sizes)
     if shifts:
         instructions = moved(instructions, {slot: -shift for slot, shift in shifts.items()})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -12,7 +11,7 @@ from clarray._dtypes import NDArray
 from clarray._engine.execute import build, execute
 from clarray._engine.plan import Plan
 from clarray._engine.shifting import shifted_plan
-from clarray._engine.step import IOTA, SCALAR, Instruction, Slots, Step
+from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._runtime import timeline
 from clarray._runtime.callers import Line, user_line
 from clarray._runtime.device import Device
@@ -27,7 +26,6 @@ _MAX_RETAINED_BYTES = 1 << 28
 _BYTES_BETWEEN_CHECKS = 1 << 22
 # A result so many times larger than any input must come from broadcasting.
 _BROADCAST_GROWTH = 16
-_UNFENCED = contextlib.nullcontext()
 
 is_fused = ContextVar("is_fused", default=False)
 """Whether the caller has promised not to touch shared memory from the host for now."""
@@ -50,8 +48,7 @@ class View:
 
 class Tape:
     def __init__(self, device: Device) -> None:
-        device.queue  # noqa: B018 (opens it, or raises if it is closed)
-        self.device = device
+        self.device, self._queue = device, device.queue
         self.storages: list[Storage] = []
         self.is_tracing = False
         """Whether what is recorded is kept for an operator, and must not run."""
@@ -221,7 +218,7 @@ class Tape:
             try:
                 slots, oversized = self._slots(exposed)
                 plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
-                build(plan, device.queue)
+                build(plan, self._queue)
             except Exception as error:  # It would fail again, and block all later work.
                 self._abandon(error)
                 raise
@@ -233,33 +230,44 @@ class Tape:
             self.clear()
             return oversized[0].failure if oversized else failure
 
-    def _slots(self, exposed: list[Storage]) -> tuple[Slots, list[Storage]]:
-        """What the planner must know, and the wanted results that are too large to store."""
-        storages, largest = self.storages, self.device.queue.pool.largest_block
-        sizes = tuple([storage.nbytes for storage in storages])
-        wanted = [n for n, storage in enumerate(storages) if storage.owner() is not None]
-        unmovable, oversized = [storage.slot for storage in exposed], []
-        wanted += unmovable
+    def _slots(self, exposed: list[Storage]) -> tuple[tuple[Any, ...], list[Storage]]:
+        """The fields of the planner's `Slots`, and the wanted results too large to store."""
+        storages, largest = self.storages, self._queue.pool.largest_block
+        sizes, wanted, filled, unmovable, oversized = [], [], [], [], []
+        for storage in storages:
+            sizes.append(storage.nbytes)
+            if storage.owner() is not None:
+                wanted.append(storage.slot)
+        for storage in self._filled:
+            filled.append(storage.slot)
+            if storage.pin():
+                unmovable.append(storage.slot)
+        for storage in exposed:
+            wanted.append(storage.slot)
+            unmovable.append(storage.slot)
         if max(sizes) > largest:  # They are left out, or they would fail their kernels' others.
             oversized = [storages[n] for n in wanted if sizes[n] > largest]
             wanted = [n for n in wanted if sizes[n] <= largest]
-        filled = tuple([storage.slot for storage in self._filled])
-        unmovable += [storage.slot for storage in self._filled if storage.pin()]
-        return Slots(sizes, filled, tuple(wanted), tuple(unmovable)), oversized
+        return (tuple(sizes), tuple(filled), tuple(wanted), tuple(unmovable)), oversized
 
     def _run(
         self, plan: Plan, shifts: dict[int, int], exposed: list[Storage]
     ) -> BaseException | None:
         try:
-            with fenced(exposed) if exposed else _UNFENCED:
-                self._is_running = True
-                return execute(plan, self.device, self.storages, self.scalars, shifts, self._lines)
+            if not exposed:
+                return self._execute(plan, shifts)
+            with fenced(exposed):
+                return self._execute(plan, shifts)
         except BaseException as error:
             if self._is_running:
                 self._recover()
             elif isinstance(error, Exception):
                 self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
             raise
+
+    def _execute(self, plan: Plan, shifts: dict[int, int]) -> BaseException | None:
+        self._is_running = True
+        return execute(plan, self._queue, self.storages, self.scalars, shifts, self._lines)
 
     def refuse_in_trace(self, reason: str) -> None:
         if self.is_tracing:

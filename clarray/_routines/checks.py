@@ -46,7 +46,9 @@ def _check_index(index: Any, extent: int, axis: int) -> bool:
         for extreme in (index.min(), index.max()):
             primitives.require(extreme.astype(INT64).handle, partial(_check_bytes, extent, axis))
         return True
-    least, greatest = algorithms.least_and_greatest(index.handle)
+    least, greatest = algorithms.outer_bounds(index.handle)
+    if least < 0 or greatest >= extent:  # The cause may lie outside this view.
+        least, greatest = algorithms.least_and_greatest(index.handle)
     _check_range(extent, axis, least, greatest)
     return least < 0
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
-from clarray._core.handle import Handle
+from clarray._core.handle import Handle, host_handle
 from clarray._core.numbers import converted, example_of
 from clarray._core.quantized import QuantizedArray
+from clarray._core.repeating import repeatable
 from clarray._core.shell import SCALAR_TYPES, NoKernel
 from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import FLOAT32, DType, checked, computed_as
@@ -120,7 +121,7 @@ def copy(a: Any, order: str = "K", subok: bool = False) -> ClArray:
     return array(a, order=order)
 
 
-@implements(np.empty)
+@implements(np.empty, takes_quantized=True)
 def empty(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
@@ -144,27 +145,23 @@ def full(
             fill_value if isinstance(fill_value, ClArray) else np.asarray(example_of(fill_value))
         ).dtype
     like = fill_value if like is None and isinstance(fill_value, ClArray) else like
-    return _filled(empty(shape, dtype, order, device=device, like=like), fill_value)
+    return _constant(_device(device, like), shape, fill_value, dtype, order)
 
 
-@implements(np.zeros)
+@implements(np.zeros, takes_quantized=True)
 def zeros(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
     small = _small(np.zeros, shape, dtype, order) if device is like is None else None
-    return (
-        _filled(empty(shape, dtype, order, device=device, like=like), 0) if small is None else small
-    )
+    return _constant(_device(device, like), shape, 0, dtype, order) if small is None else small
 
 
-@implements(np.ones)
+@implements(np.ones, takes_quantized=True)
 def ones(
     shape: Any, dtype: Any = None, order: str = "C", *, device: DeviceLike = None, like: Any = None
 ) -> ClArray:
     small = _small(np.ones, shape, dtype, order) if device is like is None else None
-    return (
-        _filled(empty(shape, dtype, order, device=device, like=like), 1) if small is None else small
-    )
+    return _constant(_device(device, like), shape, 1, dtype, order) if small is None else small
 
 
 @implements(np.empty_like, takes_quantized=True)
@@ -254,7 +251,7 @@ def identity(n: int, dtype: Any = None, *, like: Any = None) -> ClArray:
     return eye(n, dtype=dtype, like=like)
 
 
-@implements(np.arange)
+@implements(np.arange, takes_quantized=True)
 def arange(
     start: Any = None,
     stop: Any = None,
@@ -271,11 +268,13 @@ def arange(
     is_plain = start is step is dtype is device is like is None and type(stop) is int
     if is_plain and (small := _small(lambda n, *_: np.arange(n), stop, None, "C")) is not None:
         return small
-    bounds = [
-        _host_number(x) for x in (0 if start is None else start, stop, 1 if step is None else step)
-    ]
+    bounds = (0 if start is None else start, stop, 1 if step is None else step)
+    return _range(_device(device, like), tuple(map(_host_number, bounds)), dtype)
+
+
+@repeatable
+def _range(place: Device, bounds: tuple[Any, ...], dtype: Any) -> ClArray:
     start, stop, step = bounds
-    place = _device(device, like)
     kind = checked(
         np.result_type(np.intp, *(np.asarray(x) for x in bounds)) if dtype is None else dtype
     )
@@ -343,9 +342,15 @@ def _small(make: Callable[..., Any], shape: Any, dtype: Any, order: str) -> ClAr
     if not 0 < size < device.min_kernel_size or isinstance(dtype, QuantizedDType):
         return None
     counters.host_ops += 1
-    return ClArray._wrap(
-        Handle(device, make(shape, None if dtype is None else checked(dtype), order))
-    )
+    array = make(shape, None if dtype is None else checked(dtype), order)
+    return ClArray._wrap(host_handle(device, array))
+
+
+def to_be_filled(device: Device, shape: Shape, dtype: Any) -> ClArray:
+    """As `empty`, but a small one is on the host from the start."""
+    if 0 < prod(shape) < device.min_kernel_size and not isinstance(dtype, QuantizedDType):
+        return ClArray._wrap(host_handle(device, np.empty(shape, checked(dtype))))
+    return empty(shape, dtype, device=device)
 
 
 def _unwritten(device: Device, dtype: Any, shape: Shape, order: Shape) -> ClArray:
@@ -355,6 +360,11 @@ def _unwritten(device: Device, dtype: Any, shape: Shape, order: Shape) -> ClArra
     if layout.nbytes > sys.maxsize:
         raise ValueError(f"an array of shape {layout.shape} is too big to address")
     return ClArray._wrap(primitives.empty(device, layout))
+
+
+@repeatable
+def _constant(device: Device, shape: Any, value: Any, dtype: Any, order: str) -> ClArray:
+    return _filled(empty(shape, dtype, order, device=device), value)
 
 
 def _filled(result: ClArray, value: Any) -> ClArray:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import algorithms, elementwise, views
+from clarray._core import algorithms, elementwise, host, views
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.indexing import as_assigned
@@ -35,6 +35,9 @@ __all__: list[str] = []
 
 @implements(operator.getitem)
 def read(array: ClArray, key: Any) -> ClArray:
+    is_looking_up = type(key) is ClArray and key.size >= array.device.min_kernel_size > 0
+    if is_looking_up and array.handle.host is not None and array.size and not array.is_scalar:
+        return read(ClArray._wrap(host.snapshot(array.handle)), key)  # It can have a template.
     items = _index_arrays(array, key)
     if len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape:
         source, mask = kernel_operands(array, items[0])

@@ -1,6 +1,5 @@
 """Weighted means, covariance and correlation."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import full_like
 from clarray._routines.operands import is_traced, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
+from clarray._runtime.callers import warn
 
 __all__ = ["average", "corrcoef", "cov"]
 
@@ -81,7 +81,7 @@ def cov(
     if isinstance(freedom, ClArray) and is_traced(freedom):
         freedom = np.maximum(freedom, 0)
     elif freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=4)
+        warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
         freedom = 0
     centred = (variables - means[:, None]).astype(variables.dtype, casting="same_kind", copy=False)
     products = np.dot(centred, (centred if weights is None else centred * weights).T.conj())

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from clarray._core import small_calls
 from clarray._core.array import run_in_numpy
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.nested import leaves, map_leaves
@@ -19,18 +20,22 @@ from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
 
-# See `with_shortcuts`. Routines that are `in_numpy_if_small` have the one for small arrays too.
-_REPEATABLE = {
-    *(np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero),
-    *(np.mean, np.std, np.var, np.clip, np.round, np.roll, np.zeros_like, np.ones_like),
-    *(np.nansum, np.nanprod, np.nanmin, np.nanmax, np.nanmean, np.nanvar, np.nanstd, np.ptp),
-    np.dot,
-}
-_QUICK_IF_SMALL = _REPEATABLE | {
-    *(np.all, np.any, np.where, np.cumsum, np.cumprod, np.vdot, np.matmul, np.trace, np.sort),
-    *(np.flatnonzero, np.bincount, np.convolve, np.correlate),
+# On small arrays these go straight to NumPy, as do the routines that are `in_numpy_if_small`.
+_QUICK_IF_SMALL = {
+    *(np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero, np.all, np.any),
+    *(np.mean, np.std, np.var, np.ptp, np.clip, np.round, np.roll, np.where, np.trace, np.copy),
+    *(np.cumsum, np.cumprod, np.cumulative_sum, np.cumulative_prod, np.ufunc.accumulate),
+    *(np.dot, np.vdot, np.matmul, np.vecdot, np.convolve, np.correlate, np.bincount),
+    *(np.sort, np.argsort, np.searchsorted, np.nonzero, np.flatnonzero, np.argwhere),
+    *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.append),
+    *(np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.angle, np.fft.fftshift),
     *(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.fft2, np.fft.ifft2),
-    *(np.searchsorted, np.concatenate, np.stack, np.hstack, np.vstack, operator.getitem),
+    *(np.copyto, np.ufunc.at, operator.getitem, operator.setitem),
+}
+# So do these, whose results can be far larger than their arguments.
+_GROWING = {
+    *(np.zeros_like, np.ones_like, np.full_like, np.tile, np.repeat, np.pad),
+    *(np.outer, np.inner, np.kron, np.tensordot, np.einsum),
 }
 # In a compiled function, any other routine pins the numbers that it is given.
 _TAKE_TRACED_NUMBERS = {np.clip, np.full, np.full_like, np.where, operator.setitem}
@@ -62,9 +67,13 @@ def implements(
             return run_in_numpy(functions[0], args, kwargs, is_by_choice)
 
         own, public = functions[0], with_fallback
-        if own in _QUICK_IF_SMALL or hasattr(routine, "is_in_numpy_if_small"):
-            in_numpy, may_write = getattr(own, "_implementation", own), own not in _QUICK_IF_SMALL
-            public = with_shortcuts(with_fallback, in_numpy, own in _REPEATABLE, may_write)
+        in_numpy = getattr(own, "_implementation", own)
+        if own in _GROWING:
+            public = with_shortcuts(with_fallback, in_numpy, small_calls.as_product)
+        elif own in _QUICK_IF_SMALL or hasattr(routine, "is_in_numpy_if_small"):
+            public = with_shortcuts(with_fallback, in_numpy)
+        elif not takes_quantized:  # The others make views or new arrays, or only look.
+            public = with_shortcuts(with_fallback, None)
         functools.update_wrapper(public, routine)
         public.__module__ = "clarray"
         public.__doc__ = routine.__doc__ or f"As `numpy.{own.__name__}`."

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
 from clarray._routines import ufuncs
 from clarray._routines.operands import as_array, delivered, is_in_numpys_reach, is_traced
 from clarray._routines.registry import implements
+from clarray._runtime.callers import warn
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
@@ -110,7 +110,7 @@ def mean(
     source = as_array(a)
     count = _count(source, axis, keepdims, where)
     if type(count) is int and count == 0:
-        warnings.warn("Mean of empty slice", RuntimeWarning, stacklevel=3)
+        warn("Mean of empty slice", RuntimeWarning)
     is_half = dtype is None and source.dtype == FLOAT16
     dtype = FLOAT32 if is_half else _float_dtype(source, dtype)
     result = _divided(_reduce(np.add, source, axis, dtype, None, keepdims, ABSENT, where), count)
@@ -148,7 +148,7 @@ def var(
     if isinstance(freedom, ClArray):
         freedom = ufuncs.maximum(freedom, 0)
     elif freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=3)
+        warn("Degrees of freedom <= 0 for slice", RuntimeWarning)
         freedom = 0
     total = _reduce(np.add, squares, axis, dtype, None, keepdims, ABSENT, where)
     return delivered(_divided(total, freedom), out)

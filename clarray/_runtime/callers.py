@@ -2,7 +2,10 @@
 
 import linecache
 import sys
+import warnings
 from typing import NamedTuple
+
+from clarray._runtime.counters import counters
 
 _LIBRARIES = frozenset({"clarray", "numpy", "contextlib"})
 
@@ -22,6 +25,12 @@ class Line(NamedTuple):
 def user_line() -> Line:
     frame = sys._getframe(user_depth() - 1)
     return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """At the user's line. It is counted, so that no template takes the place of the call."""
+    counters.warnings += 1
+    warnings.warn(message, category, stacklevel=user_depth())
 
 
 def user_depth() -> int:

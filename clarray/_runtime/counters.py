@@ -8,6 +8,10 @@ class Counters:
     fallbacks = 0
     bytes_to_device = 0
     bytes_to_host = 0
+    warnings = 0
+
+    def totals(self) -> dict[str, int]:
+        return dict(vars(self))
 
 
 counters = Counters()

@@ -124,7 +124,7 @@ class Device:
         # Searching once here spares every operation the upkeep of a list.
         for each in gc.get_objects():
             if type(each) is Storage and getattr(each, "device", None) is self:
-                each.block = each.staged = each.near = each.shadow = None
+                each.block = each.staged = each.near = each.near_root = each.shadow = None
                 each.fences = ()
 
     @property

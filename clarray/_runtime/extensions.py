@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_char_p, c_int32, c_size_t, c_ssize_t, c_uint32, c_uint64, c_void_p
 from typing import TYPE_CHECKING, Any
 
+from clarray._runtime import queue
 from clarray._runtime.queue import cached_until_closed
 
 if TYPE_CHECKING:
@@ -51,9 +52,7 @@ def errors() -> tuple[type[Exception], ...]:
 
 @cached_until_closed
 def function(device: Device, name: str) -> Callable[..., Any]:
-    import pyopencl as cl
-
-    loader = ctypes.CDLL(cl._cl.__file__)
+    loader = queue.loader()
     if not name.endswith(("ARM", "KHR", "NV")):
         if not hasattr(loader, name):
             raise DriverError(f"the OpenCL loader has no {name}")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+import ctypes
+import struct
+from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from ctypes import c_void_p
 from functools import cached_property, partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 # A program that never reads a result must not queue work, and its host data, without end.
 _MAX_COMMANDS_IN_FLIGHT = 1024
 _PROBE = "__kernel void probe(__global uchar *bytes) { bytes[0] += 1; }"
+_as_size = struct.Struct("N").pack
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,7 +45,10 @@ class Queue:
         self._transfers: dict[cl.Event, None] = {}
         """Events that keep host memory alive, and would wait if they were dropped."""
         # `set_arg` takes 8 µs to rule out every other type before it tries bytes; this takes 0.1.
-        self._set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
+        self.set_bytes = getattr(cl.Kernel, "_set_arg_buf", cl.Kernel.set_arg)
+        # pyopencl asks for an event at every launch, which on an H100 adds a third to its cost.
+        self._handle = c_void_p(self.commands.int_ptr)
+        self._enqueue = getattr(loader(), "clEnqueueNDRangeKernel", lambda *arguments: "missing")
         self.cached: dict[Hashable, Any] = {}
         """The results of functions that are `cached_until_closed`."""
         self.on_close = ExitStack()
@@ -63,29 +70,33 @@ class Queue:
                 return False
         return True
 
-    def launch(
-        self, kernel: cl.Kernel, arguments: Sequence[cl.Buffer | bytes], items: int, group: int
-    ) -> float:
-        """Queue a kernel. In a profile, wait for it and return how many seconds it took."""
-        for position, argument in enumerate(arguments):
-            if type(argument) is bytes:
-                self._set_bytes(kernel, position, argument)
-            else:
-                kernel.set_arg(position, argument)
-        enqueue = self._cl.enqueue_nd_range_kernel
-        commands = self._timed_commands() if timeline.listeners else self.commands
+    def launch(self, kernel: cl.Kernel, items: int, group: int) -> float:
+        """Queue a kernel whose arguments are set. In a profile, wait and return its seconds."""
+        seconds = 0.0
         try:
-            event = enqueue(commands, kernel, (items,), (group,))
-        except self._cl.MemoryError:  # A driver may give a buffer its memory only at first use.
-            again = partial(enqueue, commands, kernel, (items,), (group,))
-            event = self.pool.retry(again, "a kernel's arrays")
+            handles = self._handle, c_void_p(kernel.int_ptr)
+            if timeline.listeners or self._enqueue(
+                *handles, 1, None, _as_size(items), _as_size(group), 0, None, None
+            ):
+                seconds = self._launch_with_event(kernel, items, group)
         finally:
             self._queued += 1  # Even if Ctrl-C came just after the driver took it.
-            if commands is not self.commands:
-                commands.finish()
         counters.kernels_launched += 1
         if self._queued - self._complete > _MAX_COMMANDS_IN_FLIGHT:
             self.wait()
+        return seconds
+
+    def _launch_with_event(self, kernel: cl.Kernel, items: int, group: int) -> float:
+        """Through pyopencl, which also knows what to raise if the driver refuses."""
+        commands = self._timed_commands() if timeline.listeners else self.commands
+        enqueue = partial(self._cl.enqueue_nd_range_kernel, commands, kernel, (items,), (group,))
+        try:
+            event = enqueue()
+        except self._cl.MemoryError:  # A driver may give a buffer its memory only at first use.
+            event = self.pool.retry(enqueue, "a kernel's arrays")
+        finally:
+            if commands is not self.commands:
+                commands.finish()
         return 0.0 if commands is self.commands else _seconds(event)
 
     def _timed_commands(self) -> cl.CommandQueue:
@@ -151,6 +162,13 @@ class Queue:
         self.cached.clear()
         self.programs.kernel.cache_clear()
         self.pool.empty()
+
+
+def loader() -> ctypes.CDLL:
+    """Has the functions of the OpenCL loader that pyopencl links, except on Windows."""
+    import pyopencl as cl
+
+    return ctypes.CDLL(cl._cl.__file__)
 
 
 def _seconds(event: cl.Event) -> float:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from clarray._dtypes import NDArray
+from clarray._dtypes import DType, NDArray
 from clarray._layout import address, bytes_at
 from clarray._runtime import transfers
 from clarray._runtime.counters import counters
@@ -65,8 +65,12 @@ class Storage:
     """Why the work that should have written it did not run."""
     near: NDArray | None = None
     """Its bytes, while the host may use them with no more ado: the memory itself, or a shadow's."""
+    near_root: tuple[NDArray, object, NDArray] | None = None
+    """`near`, and its owner's form and ndarray over it, which a loop would make at every step."""
     shadow: Shadow | None = None
     pin: Callable[[], Pin | None] = staticmethod(nobody)
+    extremes: tuple[DType, int, int] | None = None
+    """The least and the greatest of its items as that dtype, until anything may have changed it."""
     exposures = 0
     """How many ways there are to see it from outside. If any, its block stays, and is current."""
     places: tuple[Place, ...] = ()
@@ -143,6 +147,8 @@ class Storage:
         return self.block.memory is not None
 
     def allocated(self) -> Block:
+        """The block, which the caller may write."""
+        self.extremes = None
         if self.failure is not None:
             kind = MemoryError if isinstance(self.failure, MemoryError) else RuntimeError
             cause = f"{type(self.failure).__name__}: {self.failure}"
@@ -180,7 +186,17 @@ class Storage:
                 if self.shadow is not None:
                     self.shadow.write_back()
                 self.near = None  # First, since the host reads both without the lock.
-                self.shadow = None
+                self.shadow = self.near_root = None
+
+    def known_extremes(self, dtype: DType) -> tuple[int, int] | None:
+        known = self.extremes
+        return known[1:] if known and known[0] == dtype and not self.is_stale else None
+
+    def remember_extremes(self, dtype: DType, least: int, greatest: int) -> None:
+        """Unless the host could change its bytes with no call to `allocated`."""
+        is_private = self.block and not self.block.is_lent and self.near is None and not self.pin()
+        if is_private and not self.is_stale:
+            self.extremes = dtype, least, greatest
 
     def needs_protection(self, read: Iterable[Storage]) -> bool:
         """Whether writing what comes from these would make it protected, as only a blank may."""

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from clarray._codegen.tunable import Job, Operand, Variant
-from clarray._engine.execute import start
+from clarray._engine.execute import pack, start
 from clarray._engine.plan import About, Launch
 from clarray._runtime.device import Device
 from clarray._runtime.pool import ALIGNMENT, Block
@@ -54,7 +54,7 @@ class Stopwatch:
             for kernel in variant.kernels
         ]
         for launch in launches * times:
-            start(launch, queue, blocks, self._scalars, {}, {})  # type: ignore[arg-type]
+            start(launch, queue, blocks, pack(launch, self._scalars, {}), {})  # type: ignore[arg-type]
         queue.wait()
 
     def _filled(self, operand: Operand, start: int) -> Block:
