@@ -161,6 +161,10 @@ def random_bits(xp):
     rng = xp.random.default_rng(1)
     for dtype in ("f8", "f4", "f4"):
         yield rng.random(MIN_DRAWS + 11, dtype)
+    if clarray.default_device().target.is_gpu:  # A CPU leaves so few to NumPy.
+        yield rng.standard_normal(MIN_DRAWS + 11, "f4")
+        yield rng.exponential(2, 2 * MIN_DRAWS + 11)
+        yield rng.integers(-3, 2**31, 4 * MIN_DRAWS + 11)
     fast = clarray.random.fast_rng(1).integers(0, 9, LENGTH)  # NumPy has no such stream.
     yield fast if xp is clarray else fast.to_numpy()
 

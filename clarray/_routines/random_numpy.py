@@ -16,7 +16,7 @@ from clarray._core.array import ClArray
 from clarray._core.shell import SCALAR_TYPES
 from clarray._dtypes import FLOAT32, FLOAT64
 from clarray._layout import Shape, checked_shape
-from clarray._routines import random_pcg
+from clarray._routines import random_pcg, random_rejection, random_ziggurat
 from clarray._routines.random_bits import refuse_in_trace
 from clarray._runtime.counters import counters
 from clarray._runtime.selection import default_device
@@ -24,6 +24,7 @@ from clarray._runtime.selection import default_device
 Class = TypeVar("Class", bound=type)
 
 _PLAIN_TYPES = SCALAR_TYPES | {type(None), type, str}
+_NORMALS_ON_CPU = 1 << 18
 _WIDE_INTEGERS = tuple(map(np.dtype, ("i4", "u4", "i8", "u8")))
 
 
@@ -87,7 +88,7 @@ def _delegating(cls: Class) -> Class:
 
 @_delegating
 class Generator(np.random.Generator):
-    """As `numpy.random.Generator`. With PCG64, many uniform numbers are made on the device."""
+    """As `numpy.random.Generator`. With PCG64, the commonest large draws are made on the device."""
 
     __module__ = "clarray.random"
 
@@ -121,8 +122,35 @@ class Generator(np.random.Generator):
         if (shape := self._shape_to_jump(size, cost=4)) and all(map(_is_whole, bounds)):
             first, last = int(bounds[0]), int(bounds[1]) - (not endpoint)
             if _is_drawn_from_32_bits(kind := np.dtype(dtype), first, last):
-                return random_pcg.integers(self.bit_generator, shape, kind, first, last - first + 1)
+                span = last - first + 1
+                made = random_rejection.integers(self.bit_generator, shape, kind, first, span)
+                if made is not None:
+                    return made
         return draw(self._plain.integers, low, high, size, dtype, endpoint)
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        if out is not None:
+            return draw(self._plain.standard_normal, size, dtype, out=out)
+        made = self._by_ziggurat(size, "normal", dtype)
+        return draw(self._plain.standard_normal, size=size, dtype=dtype) if made is None else made
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        made = self._by_ziggurat(size, "normal", FLOAT64, loc, scale)
+        return draw(self._plain.normal, loc, scale, size=size) if made is None else made
+
+    def standard_exponential(
+        self, size: Any = None, dtype: Any = np.float64, method: Any = "zig", out: Any = None
+    ) -> Any:
+        if out is not None:
+            return draw(self._plain.standard_exponential, size, dtype, method, out=out)
+        made = self._by_ziggurat(size, "exponential", dtype) if method == "zig" else None
+        if made is None:
+            return draw(self._plain.standard_exponential, size=size, dtype=dtype, method=method)
+        return made
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        made = self._by_ziggurat(size, "exponential", FLOAT64, scale=scale)
+        return draw(self._plain.exponential, scale, size=size) if made is None else made
 
     def spawn(self, n_children: int) -> list[Generator]:  # type: ignore[override]
         return list(map(Generator, self.bit_generator.spawn(operator.index(n_children))))
@@ -130,10 +158,28 @@ class Generator(np.random.Generator):
     def __reduce__(self) -> tuple[Any, ...]:
         return Generator, (self.bit_generator,)
 
+    def _by_ziggurat(
+        self,
+        size: Any,
+        name: str,
+        dtype: Any,
+        loc: Any = -0.0,  # Which, unlike 0.0, changes no sum.
+        scale: Any = 1.0,
+    ) -> ClArray | None:
+        """The draw, if the device can make it."""
+        if (shape := self._shape_to_jump(size)) and _is_real(loc) and _is_real(scale):
+            kind = random_ziggurat.KINDS.get((name, np.dtype(dtype)))
+            if kind and float(scale) > 0 and _ziggurat_pays(kind, math.prod(shape)):
+                source = self.bit_generator
+                return random_rejection.floats(source, shape, kind, float(loc), float(scale))
+        return None
+
     def _shape_to_jump(self, size: Any, cost: int = 1) -> Shape | None:
         """The shape of a draw that the device can make, and that is large enough to pay."""
         refuse_in_trace()
         if size is None or type(self.bit_generator) is not np.random.PCG64:
+            return None
+        if type(size) is int and size < random_pcg.MIN_DRAWS:
             return None
         shape = checked_shape(size)
         least = cost * max(random_pcg.MIN_DRAWS, 2 * default_device().min_kernel_size)
@@ -179,10 +225,17 @@ def _is_whole(bound: Any) -> bool:
 
 
 def _is_drawn_from_32_bits(dtype: Any, first: int, last: int) -> bool:
-    """Whether NumPy takes this range, and draws it as `random_pcg.integers` does."""
+    """Whether NumPy takes this range, and draws it as `random_rejection.integers` does."""
     if dtype not in _WIDE_INTEGERS or not 0 < last - first < 2**32 - 1:
         return False
     return bool(np.iinfo(dtype).min <= first and last <= np.iinfo(dtype).max)
+
+
+def _ziggurat_pays(kind: random_ziggurat.Kind, count: int) -> bool:
+    """A CPU's core takes about NumPy's time over a normal draw, and twice that over the others."""
+    target = default_device().target
+    on_cpu = kind.is_normal and target.compute_units > 1 and count >= _NORMALS_ON_CPU
+    return target.has_float64 and (target.is_gpu or on_cpu)
 
 
 def _is_float_on_device(dtype: Any) -> bool:

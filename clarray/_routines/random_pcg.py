@@ -1,6 +1,7 @@
-"""Draws from one of NumPy's PCG64 generators, made on the device."""
+"""A PCG64 generator of NumPy's as a stream of words, and uniform floats from it on the device."""
 
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -8,65 +9,60 @@ import numpy as np
 from clarray._codegen.procedures import pcg
 from clarray._core import calls
 from clarray._core.array import ClArray
-from clarray._core.shell import borrow
-from clarray._dtypes import FLOAT32, UINT64, DType
+from clarray._core.handle import Handle
+from clarray._dtypes import UINT8, DType
 from clarray._layout import Shape, dense
-from clarray._routines.creation import empty
+from clarray._runtime.device import Device
+from clarray._runtime.queue import cached_until_closed
 from clarray._runtime.selection import default_device
 
 MIN_DRAWS = 24_576
 """NumPy makes fewer than this sooner than a kernel could start."""
 
-_UINT32 = np.dtype(np.uint32)
-# Seeding takes longer than all the rest.
-_ANY_SEEDS = np.random.SeedSequence(0)
-
 
 def uniform(
     source: np.random.BitGenerator, shape: Shape, dtype: DType, low: float = 0, width: float = 1
 ) -> ClArray:
-    """`low + width * Generator(source).random(shape, dtype)`. As uint32, the bare bits."""
+    """`Generator(source).random(shape, dtype)`, or as uint32 the bare words.
+
+    A float64 is multiplied by `width` and added to `low`.
+    """
     device, count, layout = default_device(), math.prod(shape), dense(dtype, shape)
     device.queue.pool.check_size(layout.nbytes)
     with source.lock:
-        before: Any = source.state
-        has_spare = dtype.itemsize == 4 and bool(before["has_uint32"])
-        source.state = _state_after(before, dtype, count - has_spare)
-    state, increment = before["state"]["state"], before["state"]["inc"]
-    stream = pcg.stream(state, increment, before["uinteger"], np.array([low, width], dtype))
-    procedure = pcg.uniform(dtype, count, has_spare, device.target)
-    return ClArray._wrap(calls.call(procedure, [calls.in_c_order(borrow(stream, device))], layout))
+        before, size = source.state, dtype.itemsize
+        source.state = state_at(before, size, first_word(before, size) + count)
+    stream = stream_of(before, size, struct.pack("2d", low, width))
+    procedure = pcg.with_stream(pcg.uniform(dtype, count, device.target), stream)
+    return ClArray._wrap(calls.call_ahead(procedure, tables_on(device), layout))
 
 
-def integers(
-    source: np.random.BitGenerator, shape: Shape, dtype: DType, low: int, span: int
-) -> ClArray:
-    """`Generator(source).integers(low, low + span, shape, dtype)`, for 1 < span < 2**32.
-
-    NumPy scales 32 bits by Lemire's method, which rejects a few. Each round here draws as many as
-    are still wanted, and so never takes more from the stream than NumPy would.
-    """
-    result = empty(shape, dtype)
-    rest: Any = result.reshape(-1)
-    threshold = 2**32 % span
-    while rest.size >= MIN_DRAWS:
-        bits: Any = uniform(source, rest.shape, _UINT32)
-        bits = bits[bits * span >= threshold] if threshold else bits
-        rest[: bits.size] = (bits.astype(UINT64) * span >> 32) + low % 2**64
-        rest = rest[bits.size :]
-    rest[...] = np.random.Generator(source).integers(low, low + span, rest.size, dtype)
-    return result
+def first_word(state: Any, word_size: int) -> int:
+    """The number of the next word, as kernels/pcg.cl counts them."""
+    return 1 if word_size == 8 or state["has_uint32"] else 2
 
 
-def _state_after(before: Any, dtype: DType, count: int) -> Any:
-    """Once so many numbers have been made from new steps.
+def stream_of(state: Any, word_size: int, offset_and_scale: bytes) -> bytes:
+    """The kernels' `Stream`."""
+    numbers = first_word(state, word_size) << 64 | state["uinteger"]
+    numbers = (numbers << 128 | state["state"]["inc"]) << 128 | state["state"]["state"]
+    return int(numbers).to_bytes(48, "little") + offset_and_scale
 
-    It works on a copy, since NumPy's methods take the generator's lock, which the caller holds.
-    """
-    copy, steps = np.random.PCG64(_ANY_SEEDS), pcg.steps_for(dtype, count)
-    copy.state = before
-    if dtype.itemsize == 8:
-        return {**before, "state": copy.advance(steps).state["state"]}  # It drops a spare half.
-    # The last step is NumPy's, so that it keeps that step's upper half.
-    np.random.Generator(copy.advance(steps - 1)).random(2 - count % 2, FLOAT32)
-    return copy.state
+
+def state_at(state: Any, word_size: int, word: int) -> Any:
+    """The generator's state once the words before this one are used, of which some are new."""
+    increment = state["state"]["inc"]
+    reached = pcg.state_after(state["state"]["state"], increment, (word - 1) * word_size // 8)
+    moved = {**state, "state": {"state": reached, "inc": increment}}
+    if word_size == 4:
+        moved.update(has_uint32=word % 2, uinteger=pcg.output_of(reached) >> 32)
+    return moved
+
+
+@cached_until_closed
+def tables_on(device: Device, more: bytes = b"") -> Handle:
+    """The kernels' `Leaps`, and then these bytes."""
+    data = np.frombuffer(pcg.leaps() + more, UINT8)
+    handle = Handle.unwritten(device, dense(UINT8, data.shape))
+    handle.settled().upload(0, data)
+    return handle
