@@ -239,6 +239,8 @@ XLOGY = Op("xlogy", {"f": "{0} == K(0) && !isnan({1}) ? K(0) : {0} * log({1})"},
 
 # Random bits, from uint64
 THREEFRY = Op("threefry", {"u": "random_threefry({0}, {1})"}, COSTLY)
+# As many bits as a float holds. RIGHT_SHIFT would take its count as an argument, and check it.
+TOP_BITS = {n: Op(f"top_{n}_bits", {"u": f"{{0}} >> {64 - n}"}) for n in (24, 53)}
 MULTIPLY_HIGH = Op("multiply_high", {"u": "mul_hi({0}, {1})"}, SLOW)
 
 # Operations that only kernels use

@@ -11,7 +11,7 @@ from conftest import device_with
 from helpers import assert_same, counting, only_kernels
 
 import clarray
-from clarray._routines import random_bits
+from clarray._routines import random_bits, random_rejection, random_scripts, random_ziggurat
 from clarray.random import default_rng, fast_rng
 
 LARGE = 400_000
@@ -65,9 +65,105 @@ def test_large_integer_draws_are_numpys_and_leave_its_state(device, low, high, d
         assert ours.bit_generator.state == theirs.bit_generator.state
 
 
+def assert_drawn_by_kernels(draw, ours, theirs):
+    with only_kernels():
+        got = draw(ours)
+    want = draw(theirs)
+    assert_same(got, want)
+    assert got.to_numpy().tobytes() == want.tobytes()  # Even the signs of zeros.
+    assert ours.bit_generator.state == theirs.bit_generator.state
+
+
+def test_large_normal_draws_are_numpys_and_leave_its_state(device):
+    if not device.target.is_gpu and device.target.compute_units == 1:
+        pytest.skip("one core leaves these to NumPy")
+    ours, theirs = pair()
+    for size in (LARGE + 1, (3, 100_001), LARGE):
+        assert_drawn_by_kernels(lambda rng, n=size: rng.standard_normal(n, "f4"), ours, theirs)
+        assert_drawn_by_kernels(lambda rng, n=size: rng.standard_normal(n), ours, theirs)
+        assert_drawn_by_kernels(lambda rng, n=size: rng.normal(-3, 0.7, n), ours, theirs)
+
+
+REJECTING = {
+    "normal": lambda rng, n: rng.normal(1, 3, n),
+    "narrow normal": lambda rng, n: rng.standard_normal(n, "f4"),
+    "standard exponential": lambda rng, n: rng.standard_exponential(n),
+    "exponential": lambda rng, n: rng.exponential(0.3, n),
+    "integers": lambda rng, n: rng.integers(-5, 2**31, n),
+}
+
+
+@pytest.mark.parametrize("name", REJECTING)
+def test_draws_that_reject_words_end_anywhere(gpu_kernels, name):
+    ours, theirs = pair()
+    for size in range(100_000, 100_020):
+        assert_drawn_by_kernels(lambda rng, n=size: REJECTING[name](rng, n), ours, theirs)
+        assert ours.random(dtype="f4") == theirs.random(dtype="f4")  # May leave half a word spare,
+        assert ours.random() == theirs.random()  # which then is no half of the latest.
+
+
+@pytest.mark.parametrize("spare", [0, 2**32 - 256, 2**32 - 255])
+@pytest.mark.parametrize("name", ["narrow normal", "integers"])
+def test_a_spare_half_may_be_rejected_or_begin_a_tail_or_a_wedge(gpu_kernels, name, spare):
+    ours, theirs = pair()
+    for source in (ours.bit_generator, theirs.bit_generator):
+        source.state = {**source.state, "has_uint32": 1, "uinteger": spare}
+    assert_drawn_by_kernels(lambda rng: REJECTING[name](rng, 100_000), ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["normal", "narrow normal", "exponential"])
+def test_the_host_settles_the_last_bit_of_some_tails(gpu_kernels, monkeypatch, name):
+    ours, theirs = pair()
+    assert_drawn_by_kernels(lambda rng: REJECTING[name](rng, 4_000_000), ours, theirs)
+    monkeypatch.setattr(random_ziggurat.Ziggurat, "tails", lambda _, bits: bits * np.nan)
+    assert 20 < np.isnan(REJECTING[name](ours, 4_000_000)).sum() < 400
+
+
+def assert_drawn_by_numpy(draw, ours, theirs):
+    with counting() as work:
+        got = draw(ours)
+    assert (work.host_ops, work.fallbacks) == (1, 0)
+    assert_same(got, draw(theirs))
+    assert ours.bit_generator.state == theirs.bit_generator.state
+
+
+def test_a_wedge_too_close_to_call_is_left_to_numpy(gpu_kernels):
+    # The top layer's wedge, where at 0 both the height and the density are all but 1.
+    state = random_scripts.giving(1, 2**64 - 1)[0].bit_generator.state
+    ours, theirs = pair()
+    ours.bit_generator.state = theirs.bit_generator.state = state
+    assert_drawn_by_numpy(lambda rng: rng.standard_normal(LARGE), ours, theirs)
+
+
+def test_a_survey_that_falls_short_is_left_to_numpy(gpu_kernels, monkeypatch):
+    monkeypatch.setattr(random_rejection, "_SLACK", -300)
+    assert_drawn_by_numpy(lambda rng: rng.integers(1000, size=LARGE), *pair())
+
+
+def test_a_numpy_with_another_ziggurat_draws_for_itself(gpu_kernels, monkeypatch):
+    key = "normal", np.dtype("f8")
+    monkeypatch.setitem(random_ziggurat.KINDS, key, random_ziggurat.KINDS[key]._replace(size_at=10))
+    assert_drawn_by_numpy(lambda rng: rng.standard_normal(LARGE), *pair())
+
+
+def test_a_draw_during_a_survey_comes_first(gpu_kernels, monkeypatch):
+    ours, theirs = pair()
+    state_at = random_rejection.random_pcg.state_at
+
+    def meddling(*args):
+        assert ours.random() == theirs.random()
+        return state_at(*args)
+
+    monkeypatch.setattr(random_rejection.random_pcg, "state_at", meddling)
+    assert_drawn_by_numpy(lambda rng: rng.standard_normal(LARGE), ours, theirs)
+
+
 @pytest.mark.parametrize(
     "draw",
     [
+        lambda rng, xp: rng.standard_exponential(LARGE, "f4"),
+        lambda rng, xp: rng.standard_exponential(LARGE, method="inv"),
+        lambda rng, xp: rng.normal(1, 0, LARGE),
         lambda rng, xp: rng.integers(5, 6, LARGE),
         lambda rng, xp: rng.integers(0, 2**32, LARGE),
         lambda rng, xp: rng.integers(0, 9, LARGE, "i2"),
@@ -123,6 +219,9 @@ def test_other_bit_generators_are_not_mistaken_for_pcg64(device):
         (TypeError, lambda rng: rng.random(1e6)),
         (ValueError, lambda rng: rng.random((-LARGE, -1))),
         (ValueError, lambda rng: rng.uniform(1, 0, LARGE)),
+        (ValueError, lambda rng: rng.normal(0, -1, LARGE)),
+        (ValueError, lambda rng: rng.exponential(-0.0, LARGE)),
+        (TypeError, lambda rng: rng.standard_normal(LARGE, int)),
         (ValueError, lambda rng: rng.integers(-1, 9, LARGE, "u4")),
         (ValueError, lambda rng: rng.integers(9, 1, LARGE)),
         (TypeError, lambda rng: rng.integers(0, 9, LARGE, "f4")),
@@ -237,9 +336,10 @@ def test_multiply_high_is_exact(device):
     assert_same(random_bits.multiply_high(clarray.asarray(a), clarray.asarray(b)), want)
 
 
-def test_kernels_and_the_host_draw_the_same(kernel_device):
+@pytest.mark.parametrize("shape", [(13, 77), (3, 5)])  # The host has another way for a few.
+def test_kernels_and_the_host_draw_the_same(kernel_device, shape):
     def script():
-        rng, shape = fast_rng(11), (13, 77)
+        rng = fast_rng(11)
         exact = [rng.random(shape), rng.random(shape, "f4"), rng.uniform(-3, 0.1, shape, "f4")]
         exact += [rng.integers(-5, 9, shape, "i1"), rng.integers(-(10**18), 10**18, shape)]
         return exact, [rng.standard_normal(shape), rng.normal(1, 2, shape, "f4")]
@@ -288,7 +388,7 @@ def test_draws_fuse_and_are_not_stored(kernel_device):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_the_extreme_bits_stay_inside_the_bounds(device, monkeypatch, dtype):
     def extremes(counters, key):
-        return counters * np.uint64(0) + np.array([0, 2**64 - 1], np.uint64)
+        return counters * np.uint64(0) + np.array([0, 2**64 - 1], "u8").repeat(counters.size // 2)
 
     monkeypatch.setattr("clarray._routines.random_fast.threefry", extremes)
     rng, below = fast_rng(), lambda x: np.nextafter(np.array(x, dtype), 0)

@@ -1,5 +1,6 @@
 """The arithmetic on uint64 behind `fast_rng`, alike on ndarrays and on ClArrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from clarray._core.array import ClArray
 from clarray._core.functions import Formula
 from clarray._core.numbers import open_ledgers
 from clarray._core.shell import operands_of
-from clarray._dtypes import UINT64, DType, NDArray
+from clarray._dtypes import FLOAT32, UINT64, DType, NDArray
 from clarray._engine.tape import tape_of
 from clarray._runtime.selection import default_device
 
@@ -18,6 +19,8 @@ _LOW_HALF = 0xFFFFFFFF
 _THREEFRY_PARITY = 0x1BD11BDA
 _THREEFRY_ROTATIONS = ((17, 29, 16, 24), (13, 15, 26, 6))
 """For the even stages and the odd ones."""
+# Up to so many counters, arithmetic on one long Python integer beats NumPy's calls.
+_FEW = 256
 
 
 def refuse_in_trace() -> None:
@@ -39,31 +42,49 @@ def multiply_high(a: Any, b: Any) -> Any:
 
 def unit_floats(bits: Any, dtype: DType) -> Any:
     """Floats in [0, 1), made exactly from as many of the top bits as the dtype can hold."""
-    digits = np.finfo(dtype).nmant + 1
+    digits = 24 if dtype == FLOAT32 else 53
     # CPUs convert signed integers of the float's own width the fastest.
-    whole = (bits >> (64 - digits)).astype(f"i{dtype.itemsize}")
+    whole = _apply(_TOP_BITS[digits], bits).astype(f"i{dtype.itemsize}")
     return whole.astype(dtype) * 2.0**-digits
 
 
 def _apply(formula: Formula, *operands: Any) -> Any:
     if not any(isinstance(x, ClArray) for x in operands):
-        return formula(*operands)
+        return formula.on_host(*operands)
     return ClArray._wrap_result(elementwise.call(formula, operands_of(operands))[0])
 
 
 def _threefry_on_host(counters: NDArray, key: NDArray) -> NDArray:
-    keys = [int(key) & _LOW_HALF, int(key) >> 32]
+    if counters.size > _FEW:
+        halves = counters.astype(np.uint32), (counters >> 32).astype(np.uint32)
+        x, y = _threefry_rounds(*halves, int(key), 1, lambda words: words)
+        bits: NDArray = y.astype(UINT64) << 32 | x
+        return bits
+    # Each word has 64 bits of the integer, which leaves room for what it carries or shifts out.
+    packed = int.from_bytes(counters.tobytes(), "little")
+    ones = int.from_bytes((1).to_bytes(8, "little") * counters.size, "little")
+    trim = (ones * _LOW_HALF).__and__
+    x, y = _threefry_rounds(trim(packed), trim(packed >> 32), int(key), ones, trim)
+    data = bytearray((y << 32 | x).to_bytes(counters.nbytes, "little"))
+    return np.frombuffer(data, UINT64).reshape(counters.shape)
+
+
+def _threefry_rounds(x: Any, y: Any, key: int, ones: int, trim: Callable[[Any], Any]) -> Any:
+    """For many words at once. `ones` holds a 1 for each, and `trim` cuts each to 32 bits."""
+    keys = [key & _LOW_HALF, key >> 32]
     keys.append(keys[0] ^ keys[1] ^ _THREEFRY_PARITY)
-    x: NDArray = counters.astype(np.uint32) + keys[0]
-    y: NDArray = (counters >> 32).astype(np.uint32) + keys[1]
+    x, y = x + keys[0] * ones, trim(y + keys[1] * ones)
     for stage in range(1, 6):
         for distance in _THREEFRY_ROTATIONS[stage % 2]:
             x += y
-            y = (y << distance | y >> (32 - distance)) ^ x
-        x += keys[stage % 3]
-        y += (keys[(stage + 1) % 3] + stage) & _LOW_HALF
-    bits: NDArray = y.astype(UINT64) << 32 | x
-    return bits
+            y = trim((y << distance | y >> (32 - distance)) ^ x)
+        x += keys[stage % 3] * ones
+        y = trim(y + ((keys[(stage + 1) % 3] + stage) & _LOW_HALF) * ones)
+    return trim(x), y
+
+
+def _top_bits(count: int) -> Formula:
+    return Formula(ops.TOP_BITS[count], lambda bits: bits >> (64 - count), (UINT64,))
 
 
 def _multiply_high_on_host(a: NDArray, b: NDArray) -> NDArray:
@@ -75,4 +96,5 @@ def _multiply_high_on_host(a: NDArray, b: NDArray) -> NDArray:
 
 
 _THREEFRY = Formula(ops.THREEFRY, _threefry_on_host, (UINT64,), nin=2)
+_TOP_BITS = {count: _top_bits(count) for count in ops.TOP_BITS}
 _MULTIPLY_HIGH = Formula(ops.MULTIPLY_HIGH, _multiply_high_on_host, (UINT64,), nin=2)

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import primitives
+from clarray._core import host, primitives
 from clarray._core.array import ClArray
 from clarray._core.shell import device_among
 from clarray._dtypes import FLOAT32, FLOAT64, UINT64, DType
 from clarray._layout import Shape, broadcast_shapes, checked_shape
 from clarray._routines.random_bits import multiply_high, refuse_in_trace, threefry, unit_floats
+from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.selection import default_device
 
@@ -47,9 +48,9 @@ class FastGenerator:
         shape = _shape(size, low, high)
         with np.errstate(all="ignore"):
             width, greatest = high - low, np.nextafter(high, low)
-        if not np.all(np.isfinite(width)):
+        if not np.isfinite(width).all():
             raise OverflowError(f"high - low is not a finite {dtype}")
-        if np.any(width < 0):
+        if (width < 0).any():
             raise ValueError("high must not be less than low")
         fractions = self._unit_floats(shape, dtype, _device_of(low, high))
         result: Any = np.minimum(low + width * fractions, greatest)  # The sum may round up to high.
@@ -66,7 +67,7 @@ class FastGenerator:
         dtype = _float_dtype(dtype)
         loc, scale = _parameter(loc, dtype), _parameter(scale, dtype)
         shape = _shape(size, loc, scale)
-        if np.any(scale < 0):
+        if (scale < 0).any():
             raise ValueError("scale must not be negative")
         result: ClArray = self._normals(shape, dtype, _device_of(loc, scale)) * scale + loc
         return result
@@ -92,8 +93,9 @@ class FastGenerator:
         )
         if low < least or low + count - 1 > greatest:
             raise ValueError(f"the range from {low} to {high} is out of bounds for {dtype}")
-        result: ClArray = (self._below(count, _shape(size)) + np.uint64(low % 2**64)).astype(dtype)
-        return result
+        shape, device = _shape(size), default_device()
+        values = self._below(count, shape, device) + np.uint64(low % 2**64)
+        return _finished(values.astype(dtype), shape, device)
 
     def spawn(self, n_children: int) -> list[FastGenerator]:
         """Independent generators, one for each worker, say."""
@@ -103,18 +105,23 @@ class FastGenerator:
         return "FastGenerator(Threefry-2x32-20)"
 
     def _bits(self, shape: Shape, device: Device, words: int = 1) -> list[Any]:
-        """For each element, the next `words` blocks of 64 bits."""
+        """For each element, the next `words` blocks of 64 bits.
+
+        A few are flat ndarrays until they are `_finished`, which spares each step its dispatch.
+        """
         refuse_in_trace()
         size = math.prod(shape)
         with _counter_lock:
             start, self._counter = self._counter, self._counter + size * words
+        if size < device.min_kernel_size:
+            blocks = threefry(np.arange(size * words, dtype=UINT64) + start % 2**64, self._key)
+            return [blocks[n::words] for n in range(words)]
         positions = ClArray._wrap(primitives.iota(device, size)).reshape(shape).astype(UINT64)
         first = positions * words if words > 1 else positions
         return [threefry(first + np.uint64((start + n) % 2**64), self._key) for n in range(words)]
 
     def _unit_floats(self, shape: Shape, dtype: DType, device: Device) -> ClArray:
-        result: ClArray = unit_floats(self._bits(shape, device)[0], dtype)
-        return result
+        return _finished(unit_floats(self._bits(shape, device)[0], dtype), shape, device)
 
     def _normals(self, shape: Shape, dtype: DType, device: Device) -> ClArray:
         """By the Box-Muller transform. The more bits the radius has, the longer are the tails."""
@@ -125,17 +132,16 @@ class FastGenerator:
             for_angle, for_radius = self._bits(shape, device, words=2)
         above_zero = (for_radius | 1).astype(dtype) * 2.0**-64
         angle = (unit_floats(for_angle, dtype) - 0.5) * math.tau
-        result: ClArray = np.sqrt(-2 * np.log(above_zero)) * np.cos(angle)
-        return result
+        return _finished(np.sqrt(-2 * np.log(above_zero)) * np.cos(angle), shape, device)
 
-    def _below(self, count: int, shape: Shape) -> Any:
+    def _below(self, count: int, shape: Shape, device: Device) -> Any:
         """The whole part of `count` times a random fraction, of 64 bits or, if need be, of 128."""
         if count == 2**64:
-            return self._bits(shape, default_device())[0]
+            return self._bits(shape, device)[0]
         factor = np.uint64(count)
         if count <= 2**32:
-            return multiply_high(self._bits(shape, default_device())[0], factor)
-        upper, lower = self._bits(shape, default_device(), words=2)
+            return multiply_high(self._bits(shape, device)[0], factor)
+        upper, lower = self._bits(shape, device, words=2)
         carried = multiply_high(lower, factor)
         return multiply_high(upper, factor) + (upper * factor + carried < carried)
 
@@ -143,6 +149,13 @@ class FastGenerator:
 def fast_rng(seed: Any = None) -> FastGenerator:
     """A generator whose draws fuse into the kernel that uses them, instead of being stored."""
     return seed if isinstance(seed, FastGenerator) else FastGenerator(seed)
+
+
+def _finished(values: Any, shape: Shape, device: Device) -> ClArray:
+    if isinstance(values, ClArray):
+        return values
+    counters.host_ops += 1
+    return ClArray._wrap_result(host.adopt(device, values.reshape(shape)))
 
 
 def _float_dtype(dtype_like: Any) -> DType:
