@@ -11,6 +11,7 @@ import pickle
 import re
 import warnings
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from conftest import MODES, device_with
 from helpers import assert_same, sample
 
 import clarray
+from clarray._runtime.counters import counters
 
 SMALL = 4
 LARGE = 8192
@@ -74,8 +76,7 @@ def check(case, rtol=0.0):
     is_default_mode = clarray.default_device() is device_with(**MODES["defaults"], strict=False)
     for n in (SMALL, LARGE) if is_default_mode else (SMALL,):
         if n == LARGE or clarray.default_device().settings.as_gpu:
-            for _ in range(2):  # So that the run that is checked uses templates from other values.
-                _run(case, clarray, n, _other_inputs)
+            _rehearse(case, n)
         want, want_inputs = _run(case, np, n)
         got, got_inputs = _run(case, clarray, n)
         if isinstance(want, Exception):
@@ -88,6 +89,14 @@ def check(case, rtol=0.0):
             _compare(got, want, got_inputs, want_inputs, rtol, case.endswith("# host"))
         for name, after in want_inputs.items():
             np.testing.assert_allclose(np.asarray(got_inputs[name]), after, rtol, err_msg=name)
+
+
+def _rehearse(case, n):
+    """Leaves templates from other values for the next run, and no trace in the counters."""
+    with mock.patch.dict(vars(counters)):
+        for _ in range(2):
+            _run(case, clarray, n, _other_inputs)
+        clarray.synchronize()
 
 
 def _run(case, xp, n, make=_inputs):

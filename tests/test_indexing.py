@@ -176,7 +176,7 @@ def test_checking_an_index_leaves_recorded_work_to_fuse(kernel_device):
     x, picks = clarray.asarray(table), clarray.asarray(index)
     with only_kernels() as work:
         total = x[picks[:-2]] + x[picks[1:-1]] + x[picks[2:]]
-    assert work.kernels_launched == 3 + 1
+    assert work.kernels_launched == 1 + 1
     assert_same(total, table[index[:-2]] + table[index[1:-1]] + table[index[2:]])
 
 

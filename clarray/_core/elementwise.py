@@ -149,7 +149,7 @@ def record_quickly(
     other: Any = None,
     is_first: bool = True,
     out: Any = None,
-    options: Options = USUAL,
+    options: Options | None = None,
 ) -> Handle | None:
     """As `call`, for a tensor in a storage and perhaps a number or another such tensor.
 
@@ -192,14 +192,14 @@ def _usual_step(
     other: Any,
     is_first: bool,
     into: Form | None,
-    options: Options,
+    options: Options | None,
     has_float64: bool,
 ) -> tuple[Step, Form, int, type | None] | None:
     """The step, its result's form and bytes, and the type that a number operand takes."""
     if form is None or other in (None, TracedNumber) or function is np.power:
         return None
     described = (form,) if other is NoneType else (form, other) if is_first else (other, form)
-    recipe = recipe_for(function, described, into, options, None, has_float64)
+    recipe = recipe_for(function, described, into, options or USUAL, None, has_float64)
     if not recipe.steps or not recipe.size:
         return None
     has_number = len(described) == 2 and isinstance(other, type)

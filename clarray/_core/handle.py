@@ -269,12 +269,12 @@ class Handle(View):
 def new_handle(device: Device, form: Form, nbytes: int) -> Handle:
     """A tensor with a storage of its own, and no memory yet."""
     # Every operation comes here, and a call to `__init__` would take as long again.
-    handle, storage = _new(Handle), _new(Storage)
-    storage.device, storage.nbytes, storage.serial = device, nbytes, next(serials)
-    handle.device, handle.storage, handle.form = device, storage, form
+    handle = _new(Handle)
+    handle.storage = storage = _new(Storage)
+    handle.device = storage.device = device
     handle.host = handle.parent = handle.snapshots = handle._views = None
-    handle.start, handle.writeable = 0, True
-    storage.owner = weakref.ref(handle)
+    handle.form, handle.start, handle.writeable = form, 0, True
+    storage.nbytes, storage.serial, storage.owner = nbytes, next(serials), weakref.ref(handle)
     return handle
 
 

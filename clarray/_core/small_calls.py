@@ -125,14 +125,14 @@ def _wrapped(first: Shell, pairs: _Pairs, result: Any) -> Any:
             raise _NotPlain
         result = np.asarray(result)
     else:
-        is_view = result.base is not None
         for array, original in pairs:
             if result is array and original is not None:
                 return original
-            if is_view and np.may_share_memory(result, array):
+        if result.base is not None:
+            if any(np.may_share_memory(result, array) for array, _ in pairs):
                 raise _NotPlain
-        if is_view and not (result.flags.forc and result.flags.writeable):
-            result = result.copy("K")
+            if not (result.flags.forc and result.flags.writeable):
+                result = result.copy("K")
     if result.dtype not in SUPPORTED:
         raise _NotPlain
     wrapped = _new(type(first))

@@ -69,6 +69,8 @@ class Tape:
         self.scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
+        self._next_check = _SOFT_LIMIT
+        """The length from which it may be time to flush."""
         self._filled: list[Storage] = []
         self._lines: dict[int, Line] = {}
         self._is_running = False
@@ -81,22 +83,22 @@ class Tape:
         """
         device, written = self.device, out.storage
         with device.lock:
-            if self._is_running:
-                self._recover()
-            is_shared = device.has_outside_memory and self._admit(written, sources)
-            slots, scalars, instructions, is_moved = [], self.scalars, self.instructions, out.start
-            scalars_before, number = len(scalars), len(instructions)
+            is_unusual = self._is_running or device.has_outside_memory or timeline.listeners
+            is_shared = is_unusual and self._prepare(written, sources)
+            slots: tuple[int, ...] = ()
+            is_moved = out.start
             try:
                 for source in sources:
                     if isinstance(source, View):
                         slot = source.storage.slot
-                        slots.append(slot if slot != UNUSED else self.enter(source.storage))
-                        is_moved = is_moved or source.start
+                        slots += (slot if slot >= 0 else self.enter(source.storage),)
+                        if source.start:
+                            is_moved = True
                     elif source is None:
-                        slots.append(IOTA)
+                        slots += (IOTA,)
                     else:
-                        scalars.append(source)
-                        slots.append(SCALAR)
+                        self.scalars.append(source)
+                        slots += (SCALAR,)
                 if is_new:  # All that `enter` would do.
                     slot = len(self.storages)
                     self.storages.append(written)
@@ -104,28 +106,34 @@ class Tape:
                 elif (slot := written.slot) == UNUSED:
                     slot = self.enter(written)
                 written.is_stale = True
-                instructions.append(
-                    (step, slot, tuple(slots), _starts(out, sources) if is_moved else ())
+                self.instructions.append(
+                    (step, slot, slots, _starts(out, sources) if is_moved else ())
                 )
             except BaseException:  # Ctrl-C must not leave scalars that later steps would read.
-                del scalars[scalars_before:], instructions[number:]
+                del self.scalars[sum(each[2].count(SCALAR) for each in self.instructions) :]
                 raise
-            if timeline.listeners:
-                self._lines[number] = user_line()
             if step.size >= device.min_kernel_size:
                 self.small_steps = 0
-            if (
-                is_shared
-                or number + 1 >= _SOFT_LIMIT
-                or self._bytes_since_check > _BYTES_BETWEEN_CHECKS
-            ) and not self.is_tracing:
-                self._flush_if_due(written, is_shared)
+            if is_shared or len(self.instructions) >= self._next_check:
+                self._flush_if_due(written, bool(is_shared))
+
+    def _prepare(self, written: Storage, sources: Sequence[Any]) -> bool:
+        """Do what few steps need, and say if the host sees any of this one's memory."""
+        if self._is_running:
+            self._recover()
+        is_shared = self.device.has_outside_memory and self._admit(written, sources)
+        if timeline.listeners:
+            self._lines[len(self.instructions)] = user_line()
+        return is_shared
 
     def enter(self, storage: Storage) -> int:
         if storage.block is not None or storage.staged is not None or storage.failure:
-            storage.recall()
-            self._bytes_since_check += storage.nbytes
+            if storage.near is not None:
+                storage.recall()
             self._filled.append(storage)
+            self._bytes_since_check += storage.nbytes
+            if self._bytes_since_check > _BYTES_BETWEEN_CHECKS:
+                self._next_check = 0
         slot = len(self.storages)
         self.storages.append(storage)
         storage.slot = slot
@@ -164,6 +172,9 @@ class Tape:
         return any(storage.exposures for storage in self.storages)
 
     def _flush_if_due(self, written: Storage, is_shared: bool) -> None:
+        self._next_check = _SOFT_LIMIT
+        if self.is_tracing:
+            return
         if is_shared and not is_fused.get():
             self.flush("the host can see the memory")
             if written.failure is not None:
@@ -171,9 +182,11 @@ class Tape:
         elif len(self.instructions) >= _SOFT_LIMIT and self._is_place_to_cut():
             self._flush_unless_costly("many operations were waiting")
         elif self._bytes_since_check > _BYTES_BETWEEN_CHECKS:
-            self._bytes_since_check = 0
-            dead = sum([s.nbytes for s in self._filled if s.owner() is None])
-            if dead > min(_MAX_RETAINED_BYTES, self.device.memory_limit // 4):
+            self._bytes_since_check = dead = 0
+            for storage in self._filled:
+                if storage.owner() is None:
+                    dead += storage.nbytes
+            if dead and dead > min(_MAX_RETAINED_BYTES, self._queue.pool.limit // 4):
                 self._flush_unless_costly("much memory was waiting to be freed")
 
     def _flush_unless_costly(self, reason: str) -> None:
@@ -233,11 +246,9 @@ class Tape:
     def _slots(self, exposed: list[Storage]) -> tuple[tuple[Any, ...], list[Storage]]:
         """The fields of the planner's `Slots`, and the wanted results too large to store."""
         storages, largest = self.storages, self._queue.pool.largest_block
-        sizes, wanted, filled, unmovable, oversized = [], [], [], [], []
-        for storage in storages:
-            sizes.append(storage.nbytes)
-            if storage.owner() is not None:
-                wanted.append(storage.slot)
+        sizes = tuple([storage.nbytes for storage in storages])
+        wanted = [storage.slot for storage in storages if storage.owner() is not None]
+        filled, unmovable, oversized = [], [], []
         for storage in self._filled:
             filled.append(storage.slot)
             if storage.pin():
@@ -248,7 +259,7 @@ class Tape:
         if max(sizes) > largest:  # They are left out, or they would fail their kernels' others.
             oversized = [storages[n] for n in wanted if sizes[n] > largest]
             wanted = [n for n in wanted if sizes[n] <= largest]
-        return (tuple(sizes), tuple(filled), tuple(wanted), tuple(unmovable)), oversized
+        return (sizes, tuple(filled), tuple(wanted), tuple(unmovable)), oversized
 
     def _run(
         self, plan: Plan, shifts: dict[int, int], exposed: list[Storage]
