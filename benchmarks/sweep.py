@@ -26,6 +26,8 @@ from benchmarks.overheads import MOST_MICROSECONDS_OVER
 # Small arrays are judged by what is added to NumPy's time, and large ones by speed.
 SMALL, LARGE = 1000, 4_000_000
 CALLS_WHEN_SMALL = 50
+# After the peer's call, its BLAS threads keep the cores busy for about this long.
+BLAS_SPIN_SECONDS = 0.05
 
 
 class NoMethodError(Exception):
@@ -64,6 +66,8 @@ def measure(name: str, setup: Setup) -> Iterator[Figure]:
     reference = Reference(peer, peer_function, peer_arguments)
     peer_work = partial(peer_function, peer.xp, *peer_arguments)
     peer_took = 0 if setup.is_rehearsal else peer.seconds(peer_work, calls)
+    if not setup.is_gpu and ("dot(" in case.code or case.feature == "matmul"):
+        time.sleep(BLAS_SPIN_SECONDS)
 
     table = f"Operations on {count(n)} elements"
     for way in setup.ways:

@@ -65,6 +65,11 @@ class QuantizedDType:
         """Where arrays keep the channels' scales once they have sent them to a device."""
         return {}
 
+    @cached_property
+    def token(self) -> object:
+        """Stands for it in a key. Hashing every channel's scale would take longer than a kernel."""
+        return object()
+
     def scale_for(self, ndim: int) -> Any:
         """The scale as an operand that broadcasts against an array of this rank."""
         if self.axis is None:

@@ -23,6 +23,7 @@ from clarray._core.templates import NoTemplate, Template
 from clarray._dtypes import SUPPORTED
 from clarray._engine.step import Step
 from clarray._engine.tape import tape_of
+from clarray._quantization import QuantizedDType
 from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._target import Target
@@ -114,6 +115,8 @@ def _describe(values: Iterable[Any], key: list[Any], arrays: list[Shell]) -> boo
             arrays.append(value)
         elif kind in _INEXACT_TYPES:  # 0.0 equals -0.0, but does not mean the same.
             key += kind, value, copysign(1, value.real), copysign(1, value.imag)
+        elif kind is QuantizedDType:
+            key.append(value.token)
         else:
             items = (value.start, value.stop, value.step) if kind is slice else value
             if kind not in (tuple, list, slice) or len(items) > _LONGEST_SEQUENCE:

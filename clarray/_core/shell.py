@@ -18,6 +18,7 @@ ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 """clarray's implementations of NumPy's functions, which `_routines` fills in."""
 
 SCALAR_TYPES = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in SUPPORTED)})
+_SIZED = (Handle, np.ndarray)
 
 
 class NoKernel(Exception):
@@ -82,10 +83,13 @@ def device_among(values: Iterable[Any]) -> Device | None:
 
 def is_small_work(values: Sequence[Any]) -> bool:
     """Whether the arrays among these are all small, and quick for the host to reach."""
-    device = device_among(values) or default_device()
-    handles = [x.handle for x in values if isinstance(x, Shell)]
-    sizes = [x.size for x in (*handles, *values) if isinstance(x, Handle | np.ndarray)]
-    return prefers_host(device, max([len(values), *sizes]), handles, None)
+    handles, size = [], len(values)
+    for value in values:
+        if isinstance(value, Shell):
+            handles.append(value := value.handle)
+        if isinstance(value, _SIZED):
+            size = max(size, value.size)
+    return prefers_host(handles[0].device if handles else default_device(), size, handles, None)
 
 
 def handle_of(value: Any, device: Device | None = None) -> Handle:

@@ -145,8 +145,13 @@ def _rebuilder(result: Any, arrays: Sequence[Shell], new: dict[Any, int]) -> _Re
     for number, array in enumerate(arrays):
         if result is array:
             return lambda table, given: given[number]
-    if not isinstance(result, Shell) or result.is_quantized or result.handle.storage not in new:
+    if not isinstance(result, Shell) or result.handle.storage not in new:
         raise NoTemplate
+    if result.is_quantized:
+        quantized: Any = result
+        codes = _rebuilder(result._wrap(result.handle, result.base), arrays, new)
+        dtype = quantized.dtype
+        return lambda table, given: kind.over(codes(table, given), dtype)
     handle, is_scalar, wrap = result.handle, result.is_scalar, kind._wrap
     position = new.pop(handle.storage)
     if handle.parent is None and result.base is None:

@@ -14,6 +14,7 @@ from clarray._codegen.procedures.scatter import MAX_CLAIMS
 from clarray._core import algorithms, calls, primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
+from clarray._core.repeating import repeatable
 from clarray._core.shell import is_small_work
 from clarray._dtypes import INT64, real_part
 from clarray._layout import Form, Layout, Shape, broadcast_shapes
@@ -70,8 +71,12 @@ class Selection:
         )
 
     def read(self) -> ClArray:
+        arrays = list(map(_in_storage, (self.array, *self.indices.values())))
+        return _read(tuple(self.indices), self.position, *arrays)
+
+    def gather(self) -> ClArray:
+        """As `read`, once all the arrays are in storages."""
         source = self.array.handle
-        source = source if source.form else calls.on_device(source)
         layout, unit = self._layout_in(source), real_part(source.dtype).itemsize
         distances = self._weighted({axis: source.strides[axis] // unit for axis in self.indices})
         distances = distances if _is_aligned(distances.handle.form) else distances.copy()
@@ -176,6 +181,15 @@ class Selection:
             values.astype(layout.dtype, copy=False).handle,
             claimed,
         )
+
+
+@repeatable
+def _read(axes: Shape, position: int, array: ClArray, *indices: ClArray) -> ClArray:
+    return Selection(array, dict(zip(axes, indices)), position).gather()
+
+
+def _in_storage(array: ClArray) -> ClArray:
+    return array if array.handle.form else ClArray._wrap(calls.on_device(array.handle))
 
 
 @lru_cache(maxsize=1024)

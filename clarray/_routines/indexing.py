@@ -42,7 +42,12 @@ def read(array: ClArray, key: Any) -> ClArray:
     if len(items) == 1 and _is_mask(items[0]) and items[0].shape == array.shape:
         source, mask = kernel_operands(array, items[0])
         return ClArray._wrap(algorithms.compacted(mask.handle, source.handle))
-    selection = _select(array, items)
+    *leading, last = items
+    if _is_along_one_axis(array, leading, last):  # The most common kind needs no view made first.
+        axis = len(leading)
+        selection = Selection(array, checked_indices({axis: last}, array.shape), axis)
+    else:
+        selection = _select(array, items)
     if selection.is_for_numpy():
         raise FasterInNumPy
     result = selection.read()
@@ -145,6 +150,12 @@ def _check_target(array: ClArray, *values: ClArray) -> None:
     elementwise.device_of([each.handle for each in (array, *values)])
     if not (array.handle.layout.is_aligned and array.handle.layout.is_injective):
         raise NoKernel
+
+
+def _is_along_one_axis(array: ClArray, leading: list[Any], last: Any) -> bool:
+    is_index = type(last) is ClArray and last.dtype.kind != "b" and last.size > 0
+    are_whole = all(type(item) is slice and item == slice(None) for item in leading)
+    return is_index and are_whole and len(leading) < array.ndim
 
 
 def _is_mask(item: Any) -> bool:

@@ -7,20 +7,27 @@ from typing import Any
 import numpy as np
 
 from clarray import _ops as ops
-from clarray._core import host, primitives, ufunc_calls
+from clarray._core import primitives, ufunc_calls
 from clarray._core.array import ClArray
+from clarray._core.handle import host_handle
+from clarray._core.mirror import Mirror
 from clarray._core.shell import handle_of, output_of
 from clarray._core.ufunc_calls import ABSENT, axes_of
-from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64
+from clarray._dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, NDArray
+from clarray._engine.tape import tape_of
 from clarray._routines import ufuncs
-from clarray._routines.operands import as_array, delivered, is_in_numpys_reach, is_traced
+from clarray._routines.operands import as_array, delivered
 from clarray._routines.registry import implements
 from clarray._runtime.callers import warn
+from clarray._runtime.counters import counters
+from clarray._runtime.storage import UNUSED
 
 __all__ = ["all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"]
 
 # Dividing in these dtypes differs from dividing in double precision and rounding.
 _ROUNDED_TWICE = (FLOAT16, np.dtype(np.complex64))
+# From the cache, NumPy finds an extreme about as fast as kernels on two cores, with no launch.
+_CACHED_BYTES = 1 << 24
 
 
 @implements(np.sum)
@@ -58,7 +65,7 @@ def max(
     initial: Any = ABSENT,
     where: Any = True,
 ) -> Any:
-    return _reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
+    return _extreme(np.maximum, a, axis, out, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
@@ -70,7 +77,7 @@ def min(
     initial: Any = ABSENT,
     where: Any = True,
 ) -> Any:
-    return _reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
+    return _extreme(np.minimum, a, axis, out, keepdims, initial, where)
 
 
 @implements(np.any)
@@ -190,20 +197,50 @@ def _reduce(
 
 def _truth(ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any, where: Any) -> Any:
     is_plain = axis is out is None and keepdims is False and where is True
-    if is_plain and _is_mask_at_hand(a):  # NumPy stops at the first element that decides it.
-        (answer,) = host.run(a.device, ufunc.reduce, [a.handle], axis=None)
-        return ClArray._wrap_result(answer)
+    is_mask = type(a) is ClArray and a.dtype == BOOL
+    if is_plain and is_mask and (mask := _at_hand(a)) is not None:
+        return _found(a, ufunc.reduce(mask, None))  # It stops at the first element that decides.
     return _reduce(ufunc, a, axis, BOOL, out, keepdims, ABSENT, where)
 
 
-def _is_mask_at_hand(a: Any) -> bool:
-    if type(a) is not ClArray or a.dtype != BOOL or is_traced(a):
-        return False
-    storage = a.handle.storage
-    return bool(storage and not storage.is_stale and a.flags.forc and is_in_numpys_reach(a))
+def _extreme(
+    ufunc: np.ufunc, a: Any, axis: Any, out: Any, keepdims: Any, initial: Any, where: Any
+) -> Any:
+    is_plain = axis is out is None and keepdims is False and initial is ABSENT and where is True
+    if is_plain and (values := _in_the_cache(a)) is not None:
+        return _found(a, ufunc.reduce(values, None))
+    return _reduce(ufunc, a, axis, None, out, keepdims, initial, where)
+
+
+def _at_hand(a: Any) -> NDArray | None:
+    """An ndarray over a contiguous array whose values are in host memory already."""
+    if type(a) is not ClArray or (storage := a.handle.storage) is None or storage.is_stale:
+        return None
+    if not (a.size and a.device.min_kernel_size and storage.is_on_host) or storage.is_protected:
+        return None
+    tape_of(a.device).bring_near(storage)
+    array = a.handle.at_hand()
+    array = Mirror([a.handle]).array(a.handle) if array is None else array
+    return array if array.flags.forc else None
+
+
+def _in_the_cache(a: Any) -> NDArray | None:
+    """As `_at_hand`, if NumPy finds an extreme as fast, and no recorded work could share a pass."""
+    if type(a) is not ClArray or (storage := a.handle.storage) is None or storage.slot != UNUSED:
+        return None
+    suits = a.dtype.kind != "c" and a.dtype != FLOAT16 and a.nbytes <= _CACHED_BYTES
+    return _at_hand(a) if suits else None
+
+
+def _found(a: ClArray, value: Any) -> ClArray:
+    counters.host_ops += 1
+    return ClArray._wrap_result(host_handle(a.device, np.asarray(value)))
 
 
 def _arg_reduce(op: ops.Op, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
+    is_plain = axis is out is None and keepdims is False
+    if is_plain and (values := _in_the_cache(a)) is not None and values.flags.c_contiguous:
+        return _found(a, values.argmax() if op is ops.ARGMAX else values.argmin())
     source = handle_of(a)
     if axis is not None:
         axis = next(iter(axes_of(operator.index(axis), source.shape)), None)

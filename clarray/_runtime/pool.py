@@ -69,6 +69,8 @@ class Pool:
         self._owned: dict[int, Allocation] = {}
         """By id. One that Ctrl-C keeps from its shelf must not be freed under a running kernel."""
         self._shelf_for = lru_cache(4096)(self._find_shelf)
+        self._first_in_class: dict[int, int] = {}
+        """Most programs use only one size of a class, so that one gets no room to spare."""
         self._most_in_use = 0
         self.largest_block: int = device.max_mem_alloc_size
         self.capacity: int = device.global_mem_size
@@ -116,6 +118,8 @@ class Pool:
         """Give the idle allocations back to the driver."""
         self._shrink_to(0)
         self._most_in_use = self.bytes_allocated
+        self._first_in_class.clear()
+        self._shelf_for.cache_clear()
 
     def insist(self, attempt: Callable[[], Result], wanted: str) -> Result:
         """Do something that takes memory. If that is refused, free all that can be and retry."""
@@ -146,7 +150,9 @@ class Pool:
 
     def _find_shelf(self, nbytes: int) -> tuple[int, list[Allocation]]:
         self.check_buffer_size(nbytes)
-        size = min(_size_class(nbytes), self.largest_block)
+        roomy, snug = _size_class(nbytes), max(ceil_div(nbytes, ALIGNMENT), 1) * ALIGNMENT
+        first = self._first_in_class.setdefault(roomy, snug)
+        size = min(first if snug <= first else roomy, self.largest_block)
         return size, self._shelves.setdefault(size, [])
 
     def _allocate_fresh(self, size: int) -> Allocation:
