@@ -188,6 +188,10 @@ _ALGORITHMS = {
     ],
     "index": [
         ("a[b]", "f4, index | f4 table, label | f4, bool | c16, bool | f4 square, bool row"),
+        # An index or a mask that has been used before needs no pass to check or count it.
+        ("a[b // 2]", "f4 table, label"),
+        ("a[a < 0.5]", "f4"),
+        ("a[b] *= 1", "f4, bool"),
         ("a[b % len(a)]", "f4 square, label row"),
         ("xp.take(a, b % len(a), axis=1)", "f4 square, label row"),
         ("a[b] = 0", "f4, index | f4, bool"),

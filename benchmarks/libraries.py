@@ -14,7 +14,7 @@ from benchmarks import race
 
 TITLES = {"numpy": "NumPy", "cupy": "CuPy", "jax": "jax.jit"}
 SAMPLE_SIZE = 4096
-MOST_RUNS = 11
+MOST_RUNS = 21
 # Once a case has had three warm runs and this long, more would cost more than they tell.
 ENOUGH_SECONDS = 0.05
 SLOW_SECONDS = 0.5

@@ -14,7 +14,7 @@ MOST_MICROSECONDS_TO_RECORD = 3
 SMALL_SHAPE, LARGE_SHAPE = (8, 8), (1000, 1000)
 # Few enough that recording them does not fill the tape.
 CALLS = 20
-BATCHES = 50
+BATCHES = 500
 STEPS = 200
 
 VIEWS = [

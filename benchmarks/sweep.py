@@ -1,6 +1,7 @@
 """Single operations, through each way in, against the peer and the device's bandwidth."""
 
 import operator
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -26,6 +27,7 @@ from benchmarks.overheads import MOST_MICROSECONDS_OVER
 # Small arrays are judged by what is added to NumPy's time, and large ones by speed.
 SMALL, LARGE = 1000, 4_000_000
 CALLS_WHEN_SMALL = 50
+DEVICE_TIMINGS = 5
 # After the peer's call, its BLAS threads keep the cores busy for about this long.
 BLAS_SPIN_SECONDS = 0.05
 
@@ -97,9 +99,7 @@ def measure(name: str, setup: Setup) -> Iterator[Figure]:
             least = _least_speed(case, setup)
             yield Figure(table, title, peer_took / took, "x", least, None, detail, fault)
         if way == setup.ways[0] and case.bandwidth and setup.is_gpu and n >= LARGE:
-            share, rate = _copy_seconds(nbytes // 2) / took, f"{nbytes / took / 1e9:.0f} GB/s"
-            title = f"Share of a device copy's bandwidth, {count(n)}"
-            yield Figure(title, name, 100 * share, "%", 100 * case.bandwidth, detail=rate)
+            yield from _bandwidths(case, n, nbytes, took, work)
         if took > SLOW_SECONDS:  # The way in makes no difference that could be seen.
             break
 
@@ -131,9 +131,30 @@ def _bytes_moved(case: Case, arguments: list[Any], result: Any) -> int:
     return sum(getattr(array, "nbytes", 0) for array in (*read, result))
 
 
+def _bandwidths(
+    case: Case, n: int, nbytes: int, took: float, work: Callable[[], Any]
+) -> Iterator[Figure]:
+    """The call against a call to copy as many bytes, and its kernels against that copy itself."""
+    pairs = zip((took, _kernel_seconds(work)), _copy_seconds(nbytes // 2))
+    for clock, (own, copy) in zip(("wall time", "the device's clock"), pairs):
+        title = f"Share of a device copy's bandwidth by {clock}, {count(n)}"
+        rate = f"{nbytes / own / 1e9:.0f} GB/s"
+        yield Figure(title, case.name, 100 * copy / own, "%", 100 * case.bandwidth, detail=rate)
+
+
+def _kernel_seconds(work: Callable[[], Any]) -> float:
+    times = []
+    for _ in range(DEVICE_TIMINGS):
+        with clarray.profile() as profile:
+            result = work()
+        del result
+        times.append(sum(event.seconds for event in profile.events if event.kind == "kernel"))
+    return statistics.median(times)
+
+
 @cache
-def _copy_seconds(nbytes: int) -> float:
-    """The wall time of the driver's own copy."""
+def _copy_seconds(nbytes: int) -> tuple[float, float]:
+    """The driver's own copy, by wall time and by the device's clock."""
     import pyopencl as cl
 
     context = clarray.default_device().queue.context
@@ -141,4 +162,8 @@ def _copy_seconds(nbytes: int) -> float:
     source, target = (cl.Buffer(context, cl.mem_flags.READ_WRITE, nbytes) for _ in range(2))
     for buffer in (source, target):
         cl.enqueue_fill_buffer(queue, buffer, np.uint8(1), 0, nbytes).wait()
-    return library("numpy").seconds(lambda: cl.enqueue_copy(queue, target, source).wait())
+    wall = library("numpy").seconds(lambda: cl.enqueue_copy(queue, target, source).wait())
+    timing = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    events = [cl.enqueue_copy(timing, target, source) for _ in range(DEVICE_TIMINGS)]
+    timing.finish()
+    return wall, statistics.median(each.profile.end - each.profile.start for each in events) / 1e9

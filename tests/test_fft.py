@@ -121,7 +121,7 @@ def test_transforms_stay_on_the_device(with_vkfft, dtype, call):
 
     signal = sample((6, 8), dtype)
     x = clarray.asarray(signal)
-    transformed(x).to_numpy()  # Builds the plans, whose checks fetch one boolean each.
+    transformed(x).to_numpy()  # Builds and checks the plans.
     with only_kernels() as work:
         result = transformed(x)
     assert (work.bytes_to_host, work.kernels_built) == (0, 0)
@@ -178,6 +178,28 @@ def test_arguments_like_numpy(with_vkfft, case):
     check(case, rtol=1e-5)
 
 
+def test_rows_of_a_larger_array_are_transformed_where_they_lie(with_vkfft):
+    signal = sample((40, 64), "c8")
+    x = clarray.asarray(signal)
+    for first in (0, 1, 16, 32):
+        part = slice(first, first + 8)
+        assert_close(np.fft.fft(x[part]), np.fft.fft(signal[part]))
+        assert_close(np.fft.rfft(x.view("f4")[part]), np.fft.rfft(signal.view("f4")[part]))
+    assert_same(x, signal)
+
+
+def test_transforms_compile(with_vkfft):
+    def smooth(image):
+        return np.fft.irfft2(np.fft.rfft2(image) * 0.5) + np.fft.fft(image, axis=0).real
+
+    operator = clarray.compile(smooth, clarray.zeros((16, 32), "f4"))
+    images = sample((3, 16, 32), "f4")
+    for image, x in zip(images, clarray.asarray(images)):
+        with only_kernels():
+            result = operator(x)
+        assert_close(result, smooth(image))
+
+
 def test_lines_do_not_spoil_each_other(with_vkfft):
     signal = sample((6, 8), "f4")
     signal[0, 3], signal[1, 3] = np.nan, 1e30
@@ -209,7 +231,18 @@ def test_a_refused_transform_runs_in_numpy(with_vkfft, no_plans, monkeypatch):
 
 
 def test_a_wrong_plan_is_not_used(with_vkfft, no_plans, monkeypatch):
-    monkeypatch.setattr(vkfft.backend().VkFFTApp, "fft", lambda plan, array: None)
+    monkeypatch.setattr(vkfft.backend().VkFFTApp, "fft", lambda plan, source, out: None)
+    assert_runs_in_numpy(clarray.default_device())
+
+
+def test_a_plan_that_overwrites_its_input_is_not_used(with_vkfft, no_plans, monkeypatch):
+    original = vkfft.backend().VkFFTApp.ifft
+
+    def ifft(plan, source, out):
+        original(plan, source, out)
+        original(plan, out, source)
+
+    monkeypatch.setattr(vkfft.backend().VkFFTApp, "ifft", ifft)
     assert_runs_in_numpy(clarray.default_device())
 
 

@@ -33,6 +33,10 @@ import clarray
     a[k] = b; a  # raises
     u[k] = 300; u  # raises
     a[m] = xp.ones((1, 1)); a  # raises
+    a[m] = xp.ones(2); a  # raises
+    a[m] = xp.ones(1); c[m] *= 2j; u[m] += 1; d[m] = i[m]; m[m] = a[m] > 0; a
+    f = a.ravel(); w = f > 0; f[w] = f[: int(w.sum())].copy(); b[1:][m[1:]] = a[1:][m[1:]]; a
+    y = a.astype("f2"); y[m] = -y[m]; y
     np.add.at(a, k, b[None, :4]); a  # raises
     np.add.at(u, k, 3); np.subtract.at(u, k, 1); np.add.at(i, k, xp.full((4, 1), 2**40 + 1)); u
     np.add.at(a, k, b[:4]); np.maximum.at(i, (k, k), 3); np.subtract.at(d, (slice(None), k), 0.5); a
@@ -169,6 +173,14 @@ def test_an_index_out_of_range_writes_nothing(device):
     with pytest.raises(IndexError, match="100000"):
         x[clarray.arange(1, 100_001)] = 1
     assert not x.any()
+
+
+def test_values_that_overlap_a_masked_target_are_read_first(kernel_device):
+    host = sample(3000, "i4")
+    x, count = clarray.asarray(host), np.count_nonzero(host > 0)
+    x[x > 0] = x[:count]
+    host[host > 0] = host[:count].copy()
+    assert_same(x, host)
 
 
 def test_checking_an_index_leaves_recorded_work_to_fuse(kernel_device):

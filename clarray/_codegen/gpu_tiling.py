@@ -32,6 +32,7 @@ _BODY_SIZE = 448
 _COMBINE_COST = 4
 # So few elements come from the cache, where a scattered read costs less than one more launch.
 _CACHED_ELEMENTS = 1 << 21
+_PEELED_STEPS = 8
 _WORD_BYTES = 4
 _LONG_ROW = 1 << 10
 
@@ -130,7 +131,12 @@ def _widened(nest: Nest, tiling: Tiling, choice: Choice, limit: int, spread: int
 
 def _tile_map(nest: Nest, tiling: Tiling, choice: Choice) -> Tiling:
     tiling = _widened(nest, tiling, choice, VECTOR_BYTES)
-    steps = ceil_div(tiling.column.extent, tiling.width * choice.get("steps", 1))
+    # One step through bytes takes less time than finding where a row's edges are.
+    is_peeled = tiling.packing and tiling.packing.is_peeled and _item_size(nest, tiling) == 1
+    is_long = tiling.column.extent >= WARP * _PEELED_STEPS * tiling.width
+    is_large = prod(var.extent for var in nest.outer) > _CACHED_ELEMENTS * _PEELED_STEPS
+    each = choice.get("steps", _PEELED_STEPS if is_peeled and is_long and is_large else 1)
+    steps = ceil_div(tiling.column.extent, tiling.width * each)
     return replace(tiling, team=steps if steps < 8 * WARP else steps + -steps % WARP)
 
 

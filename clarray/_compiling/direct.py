@@ -13,7 +13,7 @@ from clarray._compiling.tracing import Entry, Parameter, Result, Trace
 from clarray._core.handle import Handle
 from clarray._core.numbers import TracedNumber
 from clarray._engine import blobs, execute
-from clarray._engine.plan import HostCall, plan
+from clarray._engine.plan import FunctionCall, plan
 from clarray._engine.step import Slots
 from clarray._layout import Form
 from clarray._runtime.pool import ALIGNMENT
@@ -67,7 +67,7 @@ class Direct:
     @property
     def sources(self) -> list[str]:
         tasks = [launch.task for launch in self._plan.launches]
-        return [task.source for task in tasks if not isinstance(task, HostCall)]
+        return [task.source for task in tasks if not isinstance(task, FunctionCall)]
 
     def prepare(self, fixed: Mapping[int, tuple[Handle, int]]) -> None:
         """Build and allocate. `fixed` has the tensors that every call reads, with their shifts."""

@@ -11,11 +11,14 @@ from clarray._codegen.procedures import compact, count, extremes, scan, scatter,
 from clarray._core import calls, elementwise, host, host_sorts, primitives
 from clarray._core.calls import in_c_order, on_device
 from clarray._core.handle import Handle
+from clarray._core.numbers import open_ledgers
 from clarray._dtypes import INT64, DType, NDArray
 from clarray._engine.step import Callee, HostFunction
 from clarray._engine.tape import tape_of
 from clarray._layout import Form, Layout, Shape, dense
 from clarray._ops import Op
+from clarray._runtime.counters import counters
+from clarray._runtime.storage import Findings
 
 
 def scanned(
@@ -40,29 +43,49 @@ def scanned(
 
 def compacted(mask: Handle, values: Handle | None = None) -> Handle:
     """The values where a mask of their size is true, in C order; with none, the flat positions."""
-    target, size = mask.device.target, mask.size
     # Any copies are made once, and before the flush, so that they fuse with the mask.
     mask = in_c_order(mask) if mask.form else mask
     values = in_c_order(values) if values and values.form else values
-    parts = dense(INT64, (compact.part_count(size, target),))
-    counts = calls.call_ahead(compact.count_true(size, target), in_c_order(mask), parts)
-    found = int(_fetched(counts).sum())
+    has_to_wait = _known_of(mask).true_counts is None
+    counts, found = true_counts(mask)
     dtype = INT64 if values is None else values.dtype
     if not found:
         return Handle.unwritten(mask.device, dense(dtype, (0,)))
-    procedure = compact.compact(None if values is None else dtype, size, target)
+    procedure = compact.compact(None if values is None else dtype, mask.size, mask.device.target)
     result = _call(procedure, [mask, counts, values], dtype, (found,))
-    # The device is idle since the read, and this fuses with nothing.
-    tape_of(mask.device).flush("a mask decided a shape")
+    if has_to_wait:  # The device is idle, and this fuses with nothing.
+        tape_of(mask.device).flush("a mask decided a shape")
     return result
 
 
+def spread(target: Handle, mask: Handle, values: Handle) -> None:
+    """`target[mask] = values`, for a target in C order and a vector of its dtype."""
+    mask = in_c_order(mask) if mask.form else mask
+    counts, found = true_counts(mask)
+    if found != values.size:
+        raise ValueError(f"cannot assign {values.size} values where a mask has {found} true")
+    mask, values = (in_c_order(_apart(each, target)) for each in (mask, values))
+    procedure = compact.spread(target.dtype, target.size, target.device.target)
+    calls.update(procedure, [mask, counts, values], target)
+
+
+def true_counts(mask: Handle) -> tuple[Handle, int]:
+    """How many elements are true in each part of a mask in C order, and in all."""
+    counters.unrepeatable += 1
+    if (found := _known_of(mask).true_counts) is None:
+        target, size = mask.device.target, mask.size
+        parts = dense(INT64, (compact.part_count(size, target),))
+        counts = calls.call_ahead(compact.count_true(size, target), in_c_order(mask), parts)
+        found = counts, int(_fetched(counts).sum())
+        _known_of(mask).true_counts = found
+    return found
+
+
 def least_and_greatest(source: Handle) -> tuple[int, int]:
-    """Of integers that int64 holds. The host waits for them, unless the storage remembers them."""
-    device, dtype, storage = source.device, source.dtype, source.storage
-    is_whole = storage is not None and _is_whole(source.form, storage.nbytes)
-    if is_whole and (known := storage.known_extremes(dtype)):  # type: ignore[union-attr]
-        return known
+    """Of integers that int64 holds. The host waits for them, unless it knows them."""
+    device, dtype = source.device, source.dtype
+    if (known := _known_of(source).extremes) and known[0] == dtype:
+        return known[1:]
     if host.prefers_host(device, source.size, [source], None):
         values = primitives.to_numpy(source) if source.host is None else source.host
         return int(values.min()), int(values.max())
@@ -70,8 +93,7 @@ def least_and_greatest(source: Handle) -> tuple[int, int]:
     pairs = dense(INT64, (parts, 2))
     values = _fetched(calls.call_ahead(procedure, in_c_order(source, dtype.itemsize), pairs))
     found = int(values.min()), int(values.max())
-    if is_whole:
-        storage.remember_extremes(dtype, *found)  # type: ignore[union-attr]
+    _known_of(source).extremes = dtype, *found
     return found
 
 
@@ -79,9 +101,9 @@ def outer_bounds(source: Handle) -> tuple[int, int]:
     """As `least_and_greatest`, but maybe of the whole storage, which serves its other views too."""
     storage, dtype = source.storage, source.dtype
     if storage is not None and source.layout.is_aligned:
-        is_known = storage.known_extremes(dtype) is not None
+        known = storage.known().extremes
         is_most = 2 * source.size * dtype.itemsize > storage.nbytes
-        if is_known or (is_most and not storage.exposures):
+        if (known and known[0] == dtype) or (is_most and not storage.exposures):
             source = source.device_view(dense(dtype, (storage.nbytes // dtype.itemsize,)))
     return least_and_greatest(source)
 
@@ -172,6 +194,12 @@ def transposed_back(result: Handle, order: Shape) -> Handle:
         layout = result.layout.viewed(lambda a: a.transpose(np.argsort(order)))
         result.rebind(result.storage, {result: layout})
     return result
+
+
+def _known_of(source: Handle) -> Findings:
+    """Its storage's findings, if it is all of that. An operator's arrays may yet change."""
+    storage = None if open_ledgers else source.storage
+    return storage.known() if storage and _is_whole(source.form, storage.nbytes) else Findings()
 
 
 @lru_cache(maxsize=1024)

@@ -111,7 +111,8 @@ def _describe(values: Iterable[Any], key: list[Any], arrays: list[Shell]) -> boo
                 return False
             alignment, is_pending = handle.start % _ALIGNMENT, storage.is_stale
             key += handle.form, device, alignment, is_pending, handle.writeable, value.is_scalar
-            key.append(storage.extremes)
+            # What is known of a storage holds for an array only if that is all of it.
+            key.append(storage.findings and (storage.findings.extremes, storage.nbytes))
             arrays.append(value)
         elif kind in _INEXACT_TYPES:  # 0.0 equals -0.0, but does not mean the same.
             key += kind, value, copysign(1, value.real), copysign(1, value.imag)

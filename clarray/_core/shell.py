@@ -86,8 +86,9 @@ def is_small_work(values: Sequence[Any]) -> bool:
     handles, size = [], len(values)
     for value in values:
         if isinstance(value, Shell):
-            handles.append(value := value.handle)
-        if isinstance(value, _SIZED):
+            handles.append(value.handle)
+            size = max(size, value.handle.size)
+        elif isinstance(value, _SIZED):
             size = max(size, value.size)
     return prefers_host(handles[0].device if handles else default_device(), size, handles, None)
 

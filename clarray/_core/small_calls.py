@@ -60,6 +60,8 @@ def call(
     bound: Bound | None,
 ) -> Any:
     """The result, or else NotImplemented with nothing done. `first` is one of the arrays."""
+    if first.is_quantized:
+        return NotImplemented
     pairs: _Pairs = []
     try:
         given = _unwrapped(args, first, pairs)
@@ -80,22 +82,22 @@ def call(
 
 def _unwrapped(values: Iterable[Any], first: Shell, pairs: _Pairs) -> list[Any]:
     """NumPy may write only to a small array's own ndarray. Any other refuses, so it raises."""
-    found = []
+    found, device = [], first.handle.device
     for value in values:
         kind = type(value)
         if kind is type(first):
             handle = value.handle
-            array, device = handle.host, handle.device
+            array = handle.host
             if array is None or array.size >= device.min_kernel_size or not handle.writeable:
                 array = _read_only(value._small())
-            if value.is_quantized or device is not first.handle.device:
+            if handle.device is not device:
                 raise _NotPlain
             if value.is_scalar:
                 array = array[()]
             pairs.append((array, value))
             value = array
         elif kind not in _OPTION_TYPES:
-            limit = first.handle.device.min_kernel_size
+            limit = device.min_kernel_size
             if (kind is list or kind is tuple) and len(value) < limit:
                 value = kind(_unwrapped(value, first, pairs))
             elif kind is _ndarray and value.size < limit and value.dtype in SUPPORTED:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from clarray._codegen.arguments import Kernel
-from clarray._engine.plan import HostCall, Launch, Plan
+from clarray._engine.plan import FunctionCall, Launch, Plan
+from clarray._engine.step import HostFunction
 from clarray._runtime import timeline
 from clarray._runtime.callers import Line
 from clarray._runtime.counters import counters
@@ -22,7 +23,7 @@ _NO_LINES: Mapping[int, Line] = MappingProxyType({})
 def build(plan: Plan, queue: Queue) -> None:
     """Build the kernels before any runs, so that Ctrl-C in this slow part loses nothing."""
     for launch in plan.launches:
-        if not isinstance(launch.task, HostCall):
+        if not isinstance(launch.task, FunctionCall):
             try:
                 queue.programs.kernel(launch.task.source)
             except Exception:  # It fails again when its turn comes.
@@ -74,7 +75,7 @@ def execute(
     finally:
         for slot, buffer in plan.results:
             storage = storages[slot]
-            storage.failure, storage.staged, storage.extremes = failures.get(buffer), None, None
+            storage.failure, storage.staged, storage.findings = failures.get(buffer), None, None
             if buffer != slot:
                 storage.block = blocks[buffer]
             storage.is_stale = False
@@ -106,13 +107,16 @@ def start(
     shifts: Mapping[int, int],
     lines: Mapping[int, Line] = _NO_LINES,
 ) -> None:
-    """Queue a kernel, or call a host function, all of whose buffers have blocks."""
+    """Queue a kernel, or call a function, all of whose buffers have blocks."""
     task = launch.task
     if type(task) is not Kernel:
-        queue.wait()
         name, _, nbytes = launch.about
-        with timeline.timed("host", name, nbytes, _lines_of(launch, lines) if lines else ()):
-            _call_on_host(task, blocks, shifts)  # type: ignore[arg-type]
+        is_on_host = type(task.function) is HostFunction  # type: ignore[union-attr]
+        if is_on_host or timeline.listeners:
+            queue.wait()
+        kind, call = ("host", _call_on_host) if is_on_host else ("kernel", _call_library)
+        with timeline.timed(kind, name, nbytes, _lines_of(launch, lines) if lines else ()):
+            call(task, queue, blocks, shifts)  # type: ignore[arg-type]
         return
     kernel, position = queue.programs.kernel(task.source), 0
     for buffer in task.buffers:
@@ -134,7 +138,18 @@ def _lines_of(launch: Launch, lines: Mapping[int, Line]) -> list[Line]:
     return list(dict.fromkeys(lines[n] for n in launch.about.origins if n in lines))
 
 
-def _call_on_host(call: HostCall, blocks: Sequence[Block], shifts: Mapping[int, int]) -> None:
+def _call_library(
+    call: FunctionCall, queue: Queue, blocks: Sequence[Block], shifts: Mapping[int, int]
+) -> None:
+    places = zip(call.buffers, call.layouts)
+    call.function.run(queue, *[(blocks[b], x.offset + shifts.get(b, 0)) for b, x in places])
+    if timeline.listeners:
+        queue.wait()
+
+
+def _call_on_host(
+    call: FunctionCall, queue: Queue, blocks: Sequence[Block], shifts: Mapping[int, int]
+) -> None:
     arrays = []
     for buffer, layout in zip(call.buffers, call.layouts):
         memory = blocks[buffer].memory

@@ -18,7 +18,7 @@ from clarray._engine.graph import Graph
 from clarray._engine.group import Group
 from clarray._engine.lowering import lower
 from clarray._engine.nodes import Node
-from clarray._engine.step import HostFunction, Instruction, Slots
+from clarray._engine.step import HostFunction, Instruction, LibraryFunction, Slots
 from clarray._layout import Layout
 from clarray._runtime.timeline import timed
 from clarray._target import Target
@@ -27,8 +27,8 @@ _PLANS_KEPT = 512
 _NAMED_STEPS = 5
 
 
-class HostCall(NamedTuple):
-    function: HostFunction
+class FunctionCall(NamedTuple):
+    function: HostFunction | LibraryFunction
     buffers: tuple[int, ...]
     layouts: tuple[Layout, ...]
 
@@ -45,7 +45,7 @@ class About(NamedTuple):
 
 @dataclass(eq=False)
 class Launch:
-    task: Kernel | HostCall
+    task: Kernel | FunctionCall
     writes: tuple[int, ...]
     starts: tuple[int, ...]
     """For each of the task's buffers, the byte that it takes to be the first."""
@@ -111,9 +111,9 @@ def _call_launches(node: Node, sizes: list[int]) -> Iterator[Launch]:
     callee, buffers = node.step.callee, _buffers_of(node)
     layouts = (*node.step.inputs, node.step.out)
     assert callee is not None
-    if isinstance(callee, HostFunction):
+    if isinstance(callee, HostFunction | LibraryFunction):
         about = About(callee.name, [node.origin], sum(layout.nbytes for layout in layouts))
-        call = HostCall(callee, tuple(buffers), layouts)
+        call = FunctionCall(callee, tuple(buffers), layouts)
         yield Launch(call, (buffers[-1],), (0,) * len(buffers), about)
         return
     starts = [layout.offset for layout in layouts] + [0] * len(callee.scratch)

@@ -30,6 +30,14 @@ class HostFunction(NamedTuple):
     """Takes an ndarray over each input, and last one over the output."""
 
 
+class LibraryFunction(NamedTuple):
+    """Queues another library's kernels."""
+
+    name: str
+    run: Callable[..., object]
+    """Takes the queue, and a block and a start in it for each input and last for the output."""
+
+
 class Window(NamedTuple):
     """The box in a step's domain outside which it keeps what was there."""
 
@@ -39,7 +47,7 @@ class Window(NamedTuple):
     """For each input, whether it spans only the box, so that it is read at the nearest point."""
 
 
-Callee: TypeAlias = Procedure | HostFunction
+Callee: TypeAlias = Procedure | HostFunction | LibraryFunction
 
 
 @dataclass(frozen=True, eq=False)

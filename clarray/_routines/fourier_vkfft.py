@@ -1,6 +1,6 @@
 """Fourier transforms on a device with memory of its own, by VkFFT.
 
-Each is a complex transform, in place, of a private copy that is also cast, cropped and padded.
+Each is a complex transform of a dense array, which is a copy if it must be cast, cropped or padded.
 VkFFT's real transforms are not used: they pack two lines into one, so that a NaN or a large value
 in one line spoils its neighbour.
 """
@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import primitives
+from clarray._core import calls, primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.shell import FasterInNumPy
 from clarray._dtypes import FLOAT64, DType, real_part
-from clarray._layout import dense, order_like
+from clarray._engine.step import LibraryFunction
+from clarray._layout import Layout, dense, order_like
 from clarray._routines.creation import arange
 from clarray._routines.operands import along
 from clarray._runtime import vkfft
-from clarray._runtime.device import Device
 
 Lengths = dict[int, int]
 """The length of the transform along each axis. A real transform's halved axis comes last."""
@@ -41,9 +41,8 @@ def transform(kind: str, source: Any, lengths: Lengths, is_inverse: bool, scale:
 
 
 def _complex(source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> Any:
-    work = _private_copy(source, lengths)
-    _transform_in_place(work.handle, lengths, is_inverse)
-    return work if scale == 1 else work * scale
+    result = _transformed(_dense(source, lengths), lengths, is_inverse)
+    return result if scale == 1 else result * scale
 
 
 def _from_real(source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> Any:
@@ -59,8 +58,8 @@ def _from_real(source: Any, lengths: Lengths, is_inverse: bool, scale: float) ->
 def _half_spectrum_by_pairs(source: Any, n: int, scale: float) -> Any:
     """Along the last axis, from a transform of half the length, of neighbours taken as complex."""
     dtype, axis, m = np.result_type(source.dtype, 1j), source.ndim - 1, n // 2
-    pairs = _private_copy(source, {axis: n}, real_part(dtype)).view(dtype)
-    _transform_in_place(pairs.handle, {axis: m}, is_inverse=False)
+    pairs = _dense(source, {axis: n}, real_part(dtype)).view(dtype)
+    pairs = _transformed(pairs, {axis: m}, is_inverse=False)
     spectrum: Any = ClArray._wrap(primitives.cycled(pairs.handle, m + 1))
     mirrored = spectrum[..., ::-1].conj()
     real = real_part(dtype)
@@ -90,11 +89,11 @@ def _to_real(source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> A
     half = source[along(axis, 0, n // 2 + 1)]
     if others:
         half = _complex(half, dict(others), is_inverse, 1)
-    work = _private_copy(half, {axis: n})
+    work = _fitted_copy(half, {axis: n})
     for unpaired in (0,) if n % 2 else (0, n // 2):
         term = work[along(axis, unpaired, unpaired + 1)]
         term[...] = term.real * 0.5
-    _transform_in_place(work.handle, {axis: n}, is_inverse)
+    work = _transformed(work, {axis: n}, is_inverse)
     dtype = np.result_type(real_part(half.dtype), 1.0)
     return (work.real * (2 * scale)).astype(dtype, copy=False)
 
@@ -102,51 +101,48 @@ def _to_real(source: Any, lengths: Lengths, is_inverse: bool, scale: float) -> A
 _TRANSFORMS = {"complex": _complex, "from real": _from_real, "to real": _to_real}
 
 
-def _private_copy(source: Any, lengths: Lengths, dtype: Any = None, order: str = "K") -> Any:
+def _dense(source: Any, lengths: Lengths, dtype: Any = None) -> Any:
+    """As `_fitted_copy`, but the source itself if that will do."""
+    layout = _layout_for(source, lengths, dtype)
+    is_fit = source.handle.form is not None and source.handle.form.layout == layout
+    return source if is_fit else _fitted_copy(source, lengths, dtype)
+
+
+def _fitted_copy(source: Any, lengths: Lengths, dtype: Any = None) -> Any:
     """A dense copy, complex by default, cropped or padded to these lengths."""
-    shape = tuple(lengths.get(axis, n) for axis, n in enumerate(source.shape))
-    dtype = dtype or np.result_type(source.dtype, 1j)
-    layout = dense(dtype, shape, order_like(source.handle.layout, order))
+    layout = _layout_for(source, lengths, dtype)
     work: Any = ClArray._wrap(Handle.unwritten(source.device, layout))
     if source.handle.storage is not None:  # Once padded, it could no longer become protected.
         work.handle.storage.is_protected = source.handle.storage.is_protected
-    common = tuple(slice(min(pair)) for pair in zip(shape, source.shape))
+    common = tuple(slice(min(pair)) for pair in zip(layout.shape, source.shape))
     kept = source[common]
-    if kept.shape != shape:
+    if kept.shape != layout.shape:
         work[...] = 0
     work[common] = kept
     return work
 
 
-def _transform_in_place(work: Handle, lengths: Lengths, is_inverse: bool) -> None:
-    device = work.device
+def _layout_for(source: Any, lengths: Lengths, dtype: Any) -> Layout:
+    shape = tuple(lengths.get(axis, n) for axis, n in enumerate(source.shape))
+    dtype = dtype or np.result_type(source.dtype, 1j)
+    return dense(dtype, shape, order_like(source.handle.layout, "K"))
+
+
+def _transformed(source: Any, lengths: Lengths, is_inverse: bool) -> Any:
+    """A new array with the layout of this dense one."""
+    device, layout = source.device, source.handle.layout._replace(offset=0)
+    result = source.handle
     for axis, n in lengths.items():
         if n > 1:
-            inner = work.strides[axis] // work.dtype.itemsize
-            lines = vkfft.Lines(work.dtype, work.size // (n * inner), n, inner)
-            with device.lock:
-                plan = vkfft.plan_for(device.queue, lines, partial(_is_sound, device, lines))
-                _run(plan, work, is_inverse)
+            inner = layout.strides[axis] // layout.dtype.itemsize
+            lines = vkfft.Lines(layout.dtype, layout.size // (n * inner), n, inner)
+            with device.lock:  # Only now can a refusal leave the call to NumPy.
+                vkfft.plan_for(device.queue, lines)
+            result = calls.call(_callee(lines, is_inverse), [calls.on_device(result)], layout)
+    return source.copy("K") if result is source.handle else ClArray._wrap(result)
 
 
-def _run(plan: vkfft.Plan, work: Handle, is_inverse: bool) -> None:
-    """A private copy has its source's protection, and needs no fence: nobody outside sees it."""
-    block = work.settled(for_writing=True).allocated()
-    vkfft.transform(work.device.queue, plan, block, is_inverse)
-
-
-def _is_sound(device: Device, lines: vkfft.Lines, plan: vkfft.Plan) -> bool:
-    """Whether a new plan's inverse undoes its forward transform.
-
-    On Intel's CPU runtime, some plans for lengths with a prime factor above 13 come out wrong,
-    at random and with no error.
-    """
-    positions: Any = arange(lines.length, device=device)
-    noise = (positions * positions % 65521 % 251).astype(real_part(lines.dtype))[:, None]
-    probe = _private_copy(np.broadcast_to(noise, lines[1:]), {}, order="C")
-    try:
-        _run(plan, probe.handle, is_inverse=False)
-        _run(plan, probe.handle, is_inverse=True)
-    except vkfft.Refusal:
-        return False
-    return bool(np.all(abs(probe * (1 / lines.length) - noise) < 0.05))
+@lru_cache(maxsize=256)
+def _callee(lines: vkfft.Lines, is_inverse: bool) -> LibraryFunction:
+    name = "ifft" if is_inverse else "fft"
+    return LibraryFunction(name, partial(vkfft.transform, lines, is_inverse))

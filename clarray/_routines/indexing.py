@@ -16,7 +16,7 @@ from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.indexing import as_assigned
 from clarray._core.numbers import TracedNumber, converted
-from clarray._core.shell import FasterInNumPy, NoKernel, is_small_work
+from clarray._core.shell import SCALAR_TYPES, FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import INT64, DType
 from clarray._routines.checks import checked_indices
 from clarray._routines.creation import asarray, full
@@ -63,22 +63,32 @@ def write(array: Any, key: Any, value: Any) -> None:
     if array.handle.host is not None:
         with _copy_on_device(array, *items, value) as copy:
             return write(copy, key, value)
+    mask = items[0] if len(items) == 1 and _is_mask(items[0]) else None
+    if mask is not None and mask.shape == array.shape and value.__class__ in SCALAR_TYPES:
+        number = converted(value, partial(as_assigned, dtype=array.dtype))
+        elementwise.assign(array.handle, elementwise.where(mask.handle, number, array.handle))
+        return
     if not isinstance(value, ClArray):
         given = converted(value, partial(as_assigned, dtype=array.dtype))
         if type(given) is TracedNumber:
             value = full((), given, device=array.device)
         else:
             value = asarray(given, device=array.device)
-    mask = items[0] if len(items) == 1 and _is_mask(items[0]) else None
     if mask is not None and mask.shape == array.shape[: mask.ndim] and not value.ndim:
         np.copyto(array, value, "unsafe", mask[(..., *(None,) * (array.ndim - mask.ndim))])
         return
     if mask is not None and mask.shape == array.shape and value.ndim > 1:
         raise TypeError(f"a mask takes values of 0 or 1 dimensions, not {value.ndim}")
-    _check_target(array, value)
-    if mask is not None and mask.shape == array.shape and array.flags.c_contiguous:
-        array, items = array.reshape(-1), [mask.reshape(-1)]  # One index serves for all axes.
-    _select(array, items).write(value)
+    is_flat_mask = mask is not None and mask.shape == array.shape and array.flags.c_contiguous
+    if mask is not None and is_flat_mask and value.size == 1:
+        np.copyto(array, value[0], "unsafe", mask)
+    elif mask is not None and is_flat_mask and value.size:
+        _check_target(array, value)
+        algorithms.spread(array.handle, mask.handle, value.astype(array.dtype, copy=False).handle)
+    else:
+        prefer_numpy_on_cpu(array)
+        _check_target(array, value)
+        _select(array, items).write(value)
 
 
 @implements(np.ufunc.at)
@@ -92,6 +102,7 @@ def update(ufunc: np.ufunc, array: Any, key: Any, *operands: Any) -> None:
     if array.handle.host is not None:
         with _copy_on_device(array, *others) as copy:
             return update(ufunc, copy, key, *operands)
+    prefer_numpy_on_cpu(array)
     _check_target(array)
     is_subtracting = ufunc is np.subtract and array.dtype.kind != "b"
     ufunc = np.add if is_subtracting else ufunc
@@ -144,7 +155,6 @@ def _folds_all_at_once(ufunc: np.ufunc, target: DType, given: DType) -> bool:
 
 def _check_target(array: ClArray, *values: ClArray) -> None:
     """Leave to NumPy what the scatter kernel can't write, or not in a known order."""
-    prefer_numpy_on_cpu(array)
     if not array.size or lacks_precision(array):
         raise FasterInNumPy
     elementwise.device_of([each.handle for each in (array, *values)])

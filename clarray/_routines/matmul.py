@@ -26,6 +26,7 @@ __all__: list[str] = []
 
 # A matrix that meets no more vectors than this is not worth storing for their sake.
 _FEW_VECTORS = 4
+_TINY_SIDE = 4
 _BLAS = HostFunction("matmul", np.matmul)
 
 
@@ -93,7 +94,7 @@ def _product(x1: Any, x2: Any, keywords: dict[str, Any]) -> Any:
         (result,) = host.run(device, np.matmul, operands)
     elif not device.target.has_float64 and real_part(layout.dtype) == FLOAT64:
         result = _at_once(a, b, layout)
-    elif suits_blas and _is_in_host_memory(a, b):
+    elif suits_blas and _is_in_host_memory(a, b) and not _saves_a_matrix(a, b, layout):
         result = _by_blas(a, b, layout)
     else:
         result = _by_kernels(a, b, layout)
@@ -110,7 +111,10 @@ def _recipe(left: Shape, left_dtype: DType, right: Shape, right_dtype: DType) ->
     dtype = np.result_type(left_dtype, right_dtype)
     result = dense(dtype, (*broadcast_shapes(left[:-2], right[:-2]), *sides))
     sizes = prod(left), prod(right), result.size
-    return _Recipe(result, min(sizes) and max(sizes), dtype.kind in "fc" and prod(sides) > 1)
+    # As for a colour matrix or a stack of rotations, which a loop nest unrolls.
+    is_tiny = max(left[-1], min(sides) if len(sides) == 2 else 1) <= _TINY_SIDE
+    suits_blas = dtype.kind in "fc" and prod(sides) > 1 and not is_tiny
+    return _Recipe(result, min(sizes) and max(sizes), suits_blas)
 
 
 def _is_in_host_memory(a: Handle, b: Handle) -> bool:
@@ -156,8 +160,8 @@ def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:
 def _saves_a_matrix(a: Handle, b: Handle, layout: Layout) -> bool:
     """Whether a loop nest could compute a matrix as it reads it, as in `exp(-d) @ weights`."""
     matrix = a if a.size > b.size else b
-    assert matrix.storage is not None
-    return matrix.storage.is_stale and layout.size * a.shape[-1] <= _FEW_VECTORS * matrix.size
+    is_pending = matrix.storage is not None and matrix.storage.is_stale
+    return is_pending and layout.size * a.shape[-1] <= _FEW_VECTORS * matrix.size
 
 
 def _on_device(handle: Handle, dtype: DType) -> Handle:

@@ -28,8 +28,8 @@ def user_line() -> Line:
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    """At the user's line. It is counted, so that no template takes the place of the call."""
-    counters.warnings += 1
+    """At the user's line."""
+    counters.unrepeatable += 1
     warnings.warn(message, category, stacklevel=user_depth())
 
 

@@ -8,7 +8,8 @@ class Counters:
     fallbacks = 0
     bytes_to_device = 0
     bytes_to_host = 0
-    warnings = 0
+    unrepeatable = 0
+    """Other things that a template would miss, such as a warning."""
 
     def totals(self) -> dict[str, int]:
         return dict(vars(self))

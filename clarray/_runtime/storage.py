@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -48,6 +48,15 @@ class Pin:
     """While it lives, the host may be writing to a storage, which must keep its block."""
 
 
+class Findings:
+    """What the host has waited to learn of a whole storage, and need not wait for again."""
+
+    extremes: tuple[DType, int, int] | None = None
+    """The least and the greatest of its items, as that dtype."""
+    true_counts: tuple[Any, int] | None = None
+    """As a mask: a tensor with the number of true elements in each part, and their total."""
+
+
 class Storage:
     """Gets memory only when something must be written. Its methods know nothing of the tape."""
 
@@ -69,8 +78,8 @@ class Storage:
     """`near`, and its owner's form and ndarray over it, which a loop would make at every step."""
     shadow: Shadow | None = None
     pin: Callable[[], Pin | None] = staticmethod(nobody)
-    extremes: tuple[DType, int, int] | None = None
-    """The least and the greatest of its items as that dtype, until anything may have changed it."""
+    findings: Findings | None = None
+    """Forgotten as soon as anything may have changed its bytes."""
     exposures = 0
     """How many ways there are to see it from outside. If any, its block stays, and is current."""
     places: tuple[Place, ...] = ()
@@ -148,7 +157,7 @@ class Storage:
 
     def allocated(self) -> Block:
         """The block, which the caller may write."""
-        self.extremes = None
+        self.findings = None
         if self.failure is not None:
             kind = MemoryError if isinstance(self.failure, MemoryError) else RuntimeError
             cause = f"{type(self.failure).__name__}: {self.failure}"
@@ -188,15 +197,13 @@ class Storage:
                 self.near = None  # First, since the host reads both without the lock.
                 self.shadow = self.near_root = None
 
-    def known_extremes(self, dtype: DType) -> tuple[int, int] | None:
-        known = self.extremes
-        return known[1:] if known and known[0] == dtype and not self.is_stale else None
-
-    def remember_extremes(self, dtype: DType, least: int, greatest: int) -> None:
-        """Unless the host could change its bytes with no call to `allocated`."""
+    def known(self) -> Findings:
+        """Its findings. What is added lasts only if no write could go unnoticed."""
         is_private = self.block and not self.block.is_lent and self.near is None and not self.pin()
-        if is_private and not self.is_stale:
-            self.extremes = dtype, least, greatest
+        if self.is_stale or not is_private:
+            return Findings()
+        self.findings = self.findings or Findings()
+        return self.findings
 
     def needs_protection(self, read: Iterable[Storage]) -> bool:
         """Whether writing what comes from these would make it protected, as only a blank may."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import atexit
 import importlib
-from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from clarray._dtypes import DType
 from clarray._runtime.counters import counters
@@ -21,6 +22,8 @@ Plan: TypeAlias = Any
 _MAX_PLANS = 32
 # A plan for long lines owns a buffer as large as the array, of which the pool knows nothing.
 _SCRATCH_SHARE = 1 / 8
+# A plan is checked on so many, the last of an array that is otherwise zero.
+_CHECKED_ITEMS = 1 << 20
 
 
 class Refusal(Exception):
@@ -34,6 +37,10 @@ class Lines(NamedTuple):
     outer: int
     length: int
     inner: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.outer * self.length * self.inner * self.dtype.itemsize
 
 
 # From least to most recently used. None records a refusal, which can take a build to find.
@@ -51,7 +58,7 @@ def backend() -> ModuleType | None:
     return module
 
 
-def plan_for(queue: Queue, lines: Lines, is_sound: Callable[[Plan], bool]) -> Plan:
+def plan_for(queue: Queue, lines: Lines) -> Plan:
     """A cached plan, or a new one that has passed the check. Callers hold the device's lock."""
     if queue not in _plans:
         _plans[queue] = {}
@@ -59,7 +66,7 @@ def plan_for(queue: Queue, lines: Lines, is_sound: Callable[[Plan], bool]) -> Pl
     plans = _plans[queue]
     if lines in plans:
         plan = plans.pop(lines)
-    elif (plan := _build(queue, lines)) is not None and not is_sound(plan):
+    elif (plan := _build(queue, lines)) is not None and not _is_sound(queue, lines, plan):
         plan = None
     plans[lines] = plan
     room = queue.pool.limit * _SCRATCH_SHARE
@@ -71,21 +78,75 @@ def plan_for(queue: Queue, lines: Lines, is_sound: Callable[[Plan], bool]) -> Pl
     return plan
 
 
-def transform(queue: Queue, plan: Plan, block: Block, is_inverse: bool) -> None:
-    """Queue an unscaled transform in place. Callers hold the device's lock."""
+def transform(
+    lines: Lines, is_inverse: bool, queue: Queue, source: tuple[Block, int], out: tuple[Block, int]
+) -> None:
+    """Queue an unscaled transform into a whole block. Callers hold the device's lock."""
+    import pyopencl as cl
+
+    block, start = source
+    if start:  # pyvkfft takes no offset.
+        whole, block = block, queue.pool.allocate(lines.nbytes)
+        copy = {"src_offset": start, "byte_count": lines.nbytes}
+        queue.track(cl.enqueue_copy(queue.commands, block.buffer, whole.buffer, **copy))  # type: ignore[call-overload]
+    _run(queue, plan_for(queue, lines), is_inverse, block, out[0])
+
+
+def _run(queue: Queue, plan: Plan, is_inverse: bool, *blocks: Block) -> None:
     import pyopencl as cl
     import pyopencl.array
 
-    # pyvkfft takes only the buffer and the queue from it.
-    array = pyopencl.array.Array(queue.commands, (1,), "u1", data=block.buffer)
+    # pyvkfft takes only the buffer and the queue from an array, and a new one costs two launches.
+    if (arrays := queue.cached.get(_run)) is None:
+        arrays = queue.cached[_run] = [
+            pyopencl.array.Array(queue.commands, 0, "u1") for _ in blocks
+        ]
     try:
-        (plan.ifft if is_inverse else plan.fft)(array)
+        for array, block in zip(arrays, blocks):
+            array.base_data = block.buffer
+        (plan.ifft if is_inverse else plan.fft)(*arrays)
     except RuntimeError as error:
         raise Refusal from error
     finally:
+        for array in arrays:
+            array.base_data = None
         queue.track(cl.enqueue_marker(queue.commands))  # VkFFT gives no event to wait for.
     counters.kernels_launched += 1
-    queue.submit()
+
+
+def _is_sound(queue: Queue, lines: Lines, plan: Plan) -> bool:
+    """Whether a new plan's inverse undoes its forward transform, and leaves its input alone.
+
+    On Intel's CPU runtime, some plans for lengths with a prime factor above 13 come out wrong,
+    at random and with no error.
+    """
+    import pyopencl as cl
+
+    count = min(lines.nbytes // lines.dtype.itemsize, _CHECKED_ITEMS)
+    noise = (np.arange(count) ** 2 % 65521 % 251).astype(lines.dtype)
+    signal, spectrum = (queue.pool.allocate(lines.nbytes) for _ in range(2))
+    start, found = lines.nbytes - noise.nbytes, np.empty_like(noise)
+
+    def clear_signal() -> None:
+        zero = np.zeros(1, np.uint8)
+        queue.track(cl.enqueue_fill_buffer(queue.commands, signal.buffer, zero, 0, lines.nbytes))
+
+    def has_noise(scale: float) -> bool:
+        queue.read_now(signal, start, found)
+        with np.errstate(all="ignore"):
+            return bool(np.all(abs(found * scale - noise) < 0.05))
+
+    clear_signal()
+    queue.write(signal, start, noise.view(np.uint8))
+    try:
+        _run(queue, plan, False, signal, spectrum)
+        is_unchanged = has_noise(1)
+        for _ in range(2):  # The second time shows whether the first changed its input.
+            clear_signal()
+            _run(queue, plan, True, spectrum, signal)
+    except Refusal:
+        return False
+    return is_unchanged and has_noise(1 / lines.length)
 
 
 def _scratch_bytes(plans: dict[Lines, Plan | None]) -> int:
@@ -100,7 +161,9 @@ def _build(queue: Queue, lines: Lines) -> Plan | None:
     shape = lines[1:] if lines.inner > 1 else lines[1:3]
     try:
         # Tables of twiddle factors are more accurate than a GPU's native sine and cosine.
-        plan = module.VkFFTApp(shape, lines.dtype, queue.commands, axes=[1], norm=0, useLUT=1)
+        plan = module.VkFFTApp(
+            shape, lines.dtype, queue.commands, inplace=False, axes=[1], norm=0, useLUT=1
+        )
     except RuntimeError:
         return None
     counters.kernels_built += 1

@@ -1,10 +1,18 @@
-// Writes the values where a mask is true, in order; or with POSITIONS their positions. `counts`
-// is mask_count's result.
+// Moves items between `wide`, where a mask is true, and `narrow`, where they lie in order: into the
+// first if it SPREADS, and else out of it. With POSITIONS the items are their own positions.
+// `counts` is mask_count's result.
 
-#if POSITIONS
-#define CHOSEN(n) (n)
+#define WIDE(n) ((__global Item *)BUFFER(wide))[n]
+#if SPREADS
+#define TAKE(k, n) next[k]
+#define PUT(k, n, item) WIDE(n) = item
 #else
-#define CHOSEN(n) ((__global const Item *)BUFFER(values))[n]
+#define PUT(k, n, item) next[k] = item
+#if POSITIONS
+#define TAKE(k, n) (n)
+#else
+#define TAKE(k, n) WIDE(n)
+#endif
 #endif
 #define TILE (16 * GROUP)
 
@@ -17,17 +25,20 @@ KERNEL(compact) {
     Position earlier = 0, before, all;
     for (int n = me; n < part; n += GROUP) earlier += counts[n];
     group_scan(earlier, &before, &all, room);
-    __global Item *next = (__global Item *)BUFFER(results) + all;
+    __global Item *next = (__global Item *)BUFFER(narrow) + all;
 #if GROUP == 1
     // The inner loop's end is mispredicted, so it should come seldom.
     for (long start = part * args.span; start < end; start += 64) {
         ulong marks = 0;
         #pragma unroll
         for (int i = 0; i < 64; i += 16) marks |= (ulong)marks_at(mask, start + i, end) << i;
-        for (; marks; marks &= marks - 1) *next++ = CHOSEN(start + LOWEST_BIT(marks));
+        for (; marks; marks &= marks - 1, next++) {
+            const long n = start + LOWEST_BIT(marks);
+            PUT(0, n, TAKE(0, n));
+        }
     }
 #else
-    // A list of the tile's true elements lets neighbouring work-items write neighbouring results.
+    // A list of the tile's true elements lets neighbouring work-items move neighbouring items.
     __local ushort list[TILE];
     for (long start = part * args.span; start < end; start += TILE) {
         uint marks = marks_at(mask, start + 16 * me, end);
@@ -40,10 +51,12 @@ KERNEL(compact) {
         for (int n = me; n < found; n += 4 * GROUP) {
             Item items[4];  // The loads go out together.
             UNROLL for (int i = 0; i < 4; i++) {
-                items[i] = CHOSEN(start + list[min(n + i * GROUP, found - 1)]);
+                const int k = min(n + i * GROUP, found - 1);
+                items[i] = TAKE(k, start + list[k]);
             }
             UNROLL for (int i = 0; i < 4; i++) {
-                if (n + i * GROUP < found) next[n + i * GROUP] = items[i];
+                const int k = n + i * GROUP;
+                if (k < found) PUT(k, start + list[k], items[i]);
             }
         }
         next += found;

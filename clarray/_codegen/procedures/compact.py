@@ -1,4 +1,4 @@
-"""Picking by a mask: count the true elements in each part of it, then write each part's share."""
+"""Reading and writing by a mask: count the true elements in each part, then move its share."""
 
 from functools import lru_cache
 
@@ -28,10 +28,19 @@ def count_true(length: int, target: Target) -> Procedure:
 def compact(dtype: DType | None, length: int, target: Target) -> Procedure:
     """Takes a mask, its counts and values of `dtype`. With no values it gives positions."""
     builder = Builder(target, 2 if dtype is None else 3)
-    buffers = {"mask": 0, "counts": 1, "values": 2, "results": builder.out}
+    buffers = {"mask": 0, "counts": 1, "wide": 2, "narrow": builder.out}
     item = INT64 if dtype is None else parts.bits_type(dtype)
-    _launch(builder, "compact", item, buffers, length, POSITIONS=dtype is None)
+    _launch(builder, "compact", item, buffers, length, POSITIONS=dtype is None, SPREADS=False)
     return builder.finish("compact")
+
+
+@lru_cache(maxsize=256)
+def spread(dtype: DType, length: int, target: Target) -> Procedure:
+    """Takes a mask, its counts and a value for each true element, and updates those places."""
+    builder = Builder(target, 3)
+    buffers = {"mask": 0, "counts": 1, "wide": builder.out, "narrow": 2}
+    _launch(builder, "compact", parts.bits_type(dtype), buffers, length, SPREADS=True)
+    return builder.finish("spread")
 
 
 def _span(length: int, target: Target) -> int:
