@@ -53,6 +53,25 @@ def test_idle_blocks_of_other_sizes_make_way(own):
         assert held(own) <= (size * 9 / 8 + 16) * MIB
 
 
+def test_a_loop_through_several_sizes_comes_to_reuse_them_all(own):
+    def loop():
+        for size in (40, 30):
+            filled(size * MIB)
+
+    loop(), loop()
+    with mock.patch.object(own.queue.pool, "_create", side_effect=AssertionError):
+        loop()
+    assert held(own) == 70 * MIB
+
+
+def test_the_first_size_of_a_class_has_no_room_to_spare_and_others_share_one(own):
+    filled(1_000_064)
+    assert held(own) == 1_000_064
+    for extra in range(1000, 9000, 1000):
+        filled(1_000_064 + extra)
+    assert held(own) == 1_000_064 + 31 * 2**15
+
+
 def test_the_limit_is_kept_and_named(own):
     own.memory_limit = 4 * MIB
     filled(3 * MIB)

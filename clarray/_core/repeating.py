@@ -36,7 +36,9 @@ _EXACT_TYPES = PLAIN_TYPES - _INEXACT_TYPES | {Device}
 _ALIGNMENT = 16
 # A longer sequence is data, not an option.
 _LONGEST_SEQUENCE = 64
+# Past either limit all are forgotten, and those still in use are soon learnt again.
 _MAX_HISTORIES = 8192
+_MAX_BYTES_KEPT = 1 << 23
 _handle_of, _storage_of = attrgetter("handle"), attrgetter("storage")
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
@@ -153,7 +155,13 @@ def _watched(
         if has_only_recorded and is_large and handles == [array.handle for array in arrays]:
             with suppress(NoTemplate):
                 history.template = Template(tape, recorded, tape.scalars[scalars:], arrays, result)
+                if history.template.bytes_kept and _bytes_kept() > _MAX_BYTES_KEPT:
+                    _histories.clear()
     return result
+
+
+def _bytes_kept() -> int:
+    return sum(each.template.bytes_kept for each in list(_histories.values()) if each.template)
 
 
 def _work(step: Step) -> int:

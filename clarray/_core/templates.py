@@ -15,7 +15,7 @@ from clarray._layout import Form, formed
 from clarray._runtime.storage import Storage
 
 # Of the data that a routine made from its options, such as a mask. A template keeps it.
-_MAX_CONSTANT_BYTES = 1 << 12
+_MAX_CONSTANT_BYTES = 1 << 18
 
 _Rebuild: TypeAlias = Callable[[list[Any], Sequence[Shell]], Any]
 """Makes a routine's result from a template's table and the arrays that it was given."""
@@ -50,6 +50,7 @@ class Template:
         self._device = tape.device
         self._constants: list[Any] = [None, *scalars]
         self._steps: list[_Recorded] = []
+        self.bytes_kept = 0
         places = self._places(tape, instructions, arrays)
         first_new = len(arrays) + len(self._constants)
         scalar_positions = iter(range(len(arrays) + 1, first_new))
@@ -92,6 +93,7 @@ class Template:
             if has_contents:
                 places[slot] = len(arrays) + len(self._constants), 0
                 self._constants.append(_kept(storage))
+                self.bytes_kept += storage.nbytes
         return places
 
     def replay(self, table: list[Any], arrays: Sequence[Shell]) -> Any:

@@ -21,6 +21,8 @@ ALIGNMENT = 128
 # With idle memory, a pool holds at most this much more than its arrays ever needed at once.
 _SPARE_SHARE = 1 / 8
 _SPARE_BYTES = 1 << 24
+# That share grows up to this, if a size that had to make way is wanted again, as in a loop.
+_LARGEST_SPARE_SHARE = 1
 
 Result = TypeVar("Result")
 
@@ -72,6 +74,9 @@ class Pool:
         self._first_in_class: dict[int, int] = {}
         """Most programs use only one size of a class, so that one gets no room to spare."""
         self._most_in_use = 0
+        self._made_way: set[int] = set()
+        self._missed_bytes = 0
+        """Of the allocations that made way, and then had to be made again."""
         self.largest_block: int = device.max_mem_alloc_size
         self.capacity: int = device.global_mem_size
         self.limit = self.capacity
@@ -118,6 +123,8 @@ class Pool:
         """Give the idle allocations back to the driver."""
         self._shrink_to(0)
         self._most_in_use = self.bytes_allocated
+        self._missed_bytes = 0
+        self._made_way.clear()
         self._first_in_class.clear()
         self._shelf_for.cache_clear()
 
@@ -158,7 +165,9 @@ class Pool:
     def _allocate_fresh(self, size: int) -> Allocation:
         self.check_size(size)
         most = max(self._most_in_use, self.bytes_allocated - self.bytes_idle + size)
-        self._shrink_to(min(int(most * (1 + _SPARE_SHARE)) + _SPARE_BYTES, self.limit) - size)
+        self._missed_bytes += size * (size in self._made_way)
+        spare = min(most * _SPARE_SHARE + self._missed_bytes, most * _LARGEST_SPARE_SHARE)
+        self._shrink_to(min(most + int(spare) + _SPARE_BYTES, self.limit) - size)
         if self.bytes_allocated + size > self.limit:
             self._reclaim()
             if self.bytes_allocated + size > self.limit:
@@ -187,6 +196,7 @@ class Pool:
         self._finish()
         for size, shelf in self._shelves.items():
             while shelf and self.bytes_allocated > nbytes:
+                self._made_way.add(size)
                 self.bytes_allocated -= size
                 del self._owned[id(shelf.pop())]
 
