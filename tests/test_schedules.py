@@ -113,6 +113,15 @@ def test_an_update_in_place_by_columns_does_each_once(kernel_device, columns):
     check(centre, sample((20, columns), "i4"))
 
 
+@pytest.mark.parametrize("columns", [17, 47])
+def test_a_long_sum_of_columns_may_take_the_memory_of_what_it_is_added_to(kernel_device, columns):
+    table, start = sample((700, columns), "i8"), sample(columns, "i8", 1)
+    x, total = clarray.asarray(table), clarray.asarray(start)
+    with only_kernels():
+        total = total + x.sum(axis=0)
+    assert_same(total, start + table.sum(axis=0))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_small_whole_and_half_powers_are_within_4_ulps(kernel_device, dtype):
     rng = np.random.default_rng(0)

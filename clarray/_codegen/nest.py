@@ -124,7 +124,9 @@ class Builder:
             moved.append(self.add(change(value._replace(args=args))))
         return moved
 
-    def finish(self, outer: Sequence[Var], inner: Sequence[Var]) -> Nest:
+    def finish(
+        self, outer: Sequence[Var], inner: Sequence[Var], overwritten: frozenset[int]
+    ) -> Nest:
         """The nest of the stores and the values that they need."""
         needed = {store.value for store in self.stores}
         for position in reversed(range(len(self.values))):
@@ -137,6 +139,7 @@ class Builder:
             [store._replace(value=moved[store.value]) for store in self.stores],
             tuple(outer),
             tuple(inner),
+            overwritten,
         )
 
 

@@ -1,7 +1,6 @@
 """Rewrites of a loop nest that keep its results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import permutations, product
 from math import prod
 
@@ -39,7 +38,7 @@ def blocked(nest: Nest, var: Var, count: int) -> Nest:
     block = Var(var.number, var.extent // count)
     copies = [{var: strided(place, [block], [count])} for place in range(count)]
     outer = [block if each == var else each for each in nest.outer]
-    return replace(_substitute(nest, copies, outer, nest.inner), overwritten=nest.overwritten)
+    return _substitute(nest, copies, outer, nest.inner)
 
 
 def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tuple[Nest, Nest, int]:
@@ -78,9 +77,9 @@ def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tupl
             first.stores[store] = None
         else:
             second.stores[store._replace(value=moved[store.value])] = None
-    total = second.finish(nest.outer, [part])
+    total = second.finish(nest.outer, [part], nest.overwritten)
     total = _substitute(total, [{part: of(counter)}], nest.outer, [counter])
-    parts = replace(first.finish(nest.outer, nest.inner), overwritten=nest.overwritten)
+    parts = first.finish(nest.outer, nest.inner, nest.overwritten)
     return parts, total, nbytes
 
 
@@ -108,4 +107,4 @@ def _substitute(
         moved = builder.copy(nest, move)
         for buffer, at, value in nest.stores:
             builder.stores[Store(buffer, changed.get(at, at), moved[value])] = None
-    return builder.finish(outer, inner)
+    return builder.finish(outer, inner, nest.overwritten)

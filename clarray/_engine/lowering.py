@@ -38,7 +38,7 @@ def lower(group: Group) -> Nest:
         if node.step.out.dtype == FLOAT16:
             value = lowering.to_half_bits(value)
         lowering.store(node.buffer.number, offset, value)
-    return simplify(lowering.finish(group.outer, group.inner), group.short)
+    return simplify(lowering.finish(group.outer, group.inner, frozenset()), group.short)
 
 
 class _Lowering(Builder):
