@@ -188,6 +188,23 @@ def test_rows_of_a_larger_array_are_transformed_where_they_lie(with_vkfft):
     assert_same(x, signal)
 
 
+def test_a_transposed_input_that_starts_between_complex_numbers(with_vkfft):
+    signal = sample(1 + 4 * 6 * 8, "f8")
+    x = clarray.asarray(signal)
+    for call in (
+        lambda z: np.fft.rfft(z[1:].reshape(4, 6, 8).transpose(1, 0, 2)),
+        lambda z: np.fft.fft(z[1:].view("c16").reshape(12, 8).T),
+    ):
+        assert_close(call(x), call(signal))
+
+
+def test_an_operator_writes_a_transform_into_part_of_an_array(with_vkfft):
+    signal = sample(64, "c8")
+    x, out = clarray.asarray(signal), clarray.zeros((2, 64), "c8")
+    clarray.compile(np.fft.fft, x)(x, out=out[1])
+    assert_close(out, np.stack([0 * signal, np.fft.fft(signal)]))
+
+
 def test_transforms_compile(with_vkfft):
     def smooth(image):
         return np.fft.irfft2(np.fft.rfft2(image) * 0.5) + np.fft.fft(image, axis=0).real

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from clarray._core import elementwise, host, small_calls
+from clarray._core import elementwise, host
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._core.nested import leaves, map_leaves
 from clarray._core.shell import Shell, device_among
-from clarray._core.shortcuts import first_array
 from clarray._dtypes import NDArray, is_supported
 from clarray._runtime.callers import warn
 from clarray._runtime.counters import counters
@@ -45,10 +44,6 @@ def run(
 
     A call that `is_by_choice`, since NumPy does it faster, counts as a host operation.
     """
-    if is_by_choice and (first := first_array(args)) is not None:
-        result = small_calls.call(function, first, args, kwargs, None)
-        if result is not NotImplemented:
-            return result
     given = leaves((args, kwargs))
     if has_quantized(given):
         return call_on_values(

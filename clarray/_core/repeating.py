@@ -30,8 +30,9 @@ from clarray._target import Target
 
 PLAIN_TYPES = SCALAR_TYPES | {str, type, NoneType, EllipsisType, np.ufunc, *map(type, SUPPORTED)}
 """Of options that never change, and hold no array."""
-_INEXACT_TYPES = frozenset({float, complex, *(x.type for x in SUPPORTED if x.kind in "fc")})
-_EXACT_TYPES = PLAIN_TYPES - _INEXACT_TYPES | {Device}
+_FLOAT_TYPES = frozenset({float, np.float16, np.float32, np.float64})
+# A complex number is left out, since converting it may give a warning.
+_EXACT_TYPES = PLAIN_TYPES - _FLOAT_TYPES - {complex, np.complex64, np.complex128} | {Device}
 # Routines choose by how an array is aligned, up to this many bytes.
 _ALIGNMENT = 16
 # A longer sequence is data, not an option.
@@ -116,8 +117,8 @@ def _describe(values: Iterable[Any], key: list[Any], arrays: list[Shell]) -> boo
             # What is known of a storage holds for an array only if that is all of it.
             key.append(storage.findings and (storage.findings.extremes, storage.nbytes))
             arrays.append(value)
-        elif kind in _INEXACT_TYPES:  # 0.0 equals -0.0, but does not mean the same.
-            key += kind, value, copysign(1, value.real), copysign(1, value.imag)
+        elif kind in _FLOAT_TYPES:  # 0.0 equals -0.0, but does not mean the same.
+            key += kind, value, copysign(1, value)
         elif kind is QuantizedDType:
             key.append(value.token)
         else:

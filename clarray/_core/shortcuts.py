@@ -23,7 +23,7 @@ def with_shortcuts(
 
     def choosing(*args: Any, **kwargs: Any) -> Any:
         first = args[0] if args else None
-        if not isinstance(first, Shell) and (first := first_array(args)) is None:
+        if not isinstance(first, Shell) and (first := _first_array(args)) is None:
             return routine(*args, **kwargs)
         handle = first.handle
         if in_numpy and (handle.form is None or handle.form.size < handle.device.min_kernel_size):
@@ -35,7 +35,7 @@ def with_shortcuts(
     return choosing
 
 
-def first_array(args: tuple[Any, ...]) -> Shell | None:
+def _first_array(args: tuple[Any, ...]) -> Shell | None:
     """As in `concatenate([a, b])` or `einsum("ii", a)`."""
     for value in args:
         leaf = value[0] if type(value) in (list, tuple) and value else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from clarray._core import host
 from clarray._core.handle import host_handle
-from clarray._core.nested import map_leaves
+from clarray._core.nested import leaves, map_leaves
 from clarray._core.repeating import PLAIN_TYPES
 from clarray._core.shell import Shell
 from clarray._dtypes import SUPPORTED, NDArray
@@ -21,67 +21,91 @@ _new, _ndarray, _generic = object.__new__, np.ndarray, np.generic
 
 _Pairs: TypeAlias = list[tuple[Any, Shell | None]]
 """Each array that NumPy gets, and the ClArray that it stands for."""
-Bound: TypeAlias = Callable[[_Pairs, list[Any], dict[str, Any]], int]
-"""Roughly the most elements that a result can have, given the arrays and all the arguments."""
+Bound: TypeAlias = Callable[[Sequence[Any]], int]
+"""From NumPy's arguments, roughly the most elements that its result can have."""
 
 
 class _NotPlain(Exception):
-    """The call is not plainly small, or its result needs more than wrapping."""
+    """The call is not plainly small, or all it has made is a view or of an unsupported dtype."""
 
 
-def as_broadcast(pairs: _Pairs, args: list[Any], kwargs: dict[str, Any]) -> int:
-    """For a function that broadcasts its arrays, or joins a sequence of them."""
-    is_joining, shape, size = type(args[0]) in (list, tuple), None, 1
-    for array, _ in pairs:
-        if is_joining:
-            size += array.size
-        elif array.shape != shape:
-            shape, size = array.shape, size * array.size
+def as_broadcast(values: Sequence[Any]) -> int:
+    """For a function that broadcasts its arguments, and perhaps joins the items of one."""
+    shape, size = None, 1
+    for value in values:
+        kind = type(value)
+        if kind is _ndarray:
+            if value.shape != shape:
+                shape, size = value.shape, size * value.size
+        elif kind is list or kind is tuple:
+            total = 0
+            for item in value:
+                total += item.size if type(item) is _ndarray else as_broadcast((item,))
+            size *= total or 1
     return size
 
 
-def as_product(pairs: _Pairs, args: list[Any], kwargs: dict[str, Any]) -> int:
+def as_product(values: Sequence[Any]) -> int:
     """For a function such as `outer` or `tile`, which multiplies sizes and counts."""
     size = 1
-    for value in (*args, *kwargs.values()):
-        kind = type(value)
-        if kind is _ndarray or kind is int:
-            size *= abs(value if kind is int else value.size) or 1
-        elif kind is tuple or kind is list:
-            size *= as_product(pairs, value, {})
+    for value in values:
+        if type(value) is _ndarray:
+            size *= value.size or 1
+        elif isinstance(value, int | np.integer):
+            size *= abs(int(value)) or 1
+        elif type(value) in (list, tuple):
+            size *= max(as_product(value), as_broadcast((value,)))
     return size
+
+
+def as_padded(values: Sequence[Any]) -> int:
+    """For an array and then the widths of its margins."""
+    if len(values) < 2 or type(values[0]) is not _ndarray:
+        raise _NotPlain
+    widest = values[1] if type(values[1]) is int else max(map(np.max, leaves(values[1])))
+    return (max(values[0].shape, default=1) + 2 * int(widest)) ** values[0].ndim  # type: ignore[no-any-return]
 
 
 def call(
     function: Callable[..., Any],
     first: Shell,
-    args: Iterable[Any],
+    args: Sequence[Any],
     kwargs: dict[str, Any],
-    bound: Bound | None,
+    bound: Bound,
 ) -> Any:
-    """The result, or else NotImplemented with nothing done. `first` is one of the arrays."""
+    """The result, or NotImplemented if the routine must see to it. `first` is one of the arrays.
+
+    The function must refuse to write to a read-only array, as `ufunc.at` does not.
+    """
     if first.is_quantized:
         return NotImplemented
     pairs: _Pairs = []
     try:
-        given = _unwrapped(args, first, pairs)
+        values = given = _unwrapped(args, first, pairs)
         if kwargs:
             if "device" in kwargs:
                 return NotImplemented
             if not _OPTION_TYPES.issuperset(map(type, kwargs.values())):
                 kwargs = dict(zip(kwargs, _unwrapped(kwargs.values(), first, pairs)))
-        is_bounded = bound is None or (bound is as_broadcast and len(pairs) == 1)
-        if not is_bounded and bound(pairs, given, kwargs) >= first.handle.device.min_kernel_size:  # type: ignore[misc]
+                values = [*given, *kwargs.values()]
+            elif bound is not as_broadcast:
+                values = [*given, *kwargs.values()]
+        is_alone = len(values) == 1 and args[0] is first
+        if not is_alone and bound(values) >= first.handle.device.min_kernel_size:
             return NotImplemented
         result = _wrapped(first, pairs, function(*given, **kwargs))
-    except (_NotPlain, TypeError, ValueError):  # The caller knows whose fault an error is.
+    except (_NotPlain, TypeError):  # The routine may take arguments that NumPy does not.
+        return NotImplemented
+    except ValueError as error:
+        if "read-only" not in str(error):  # Something may have been written by now.
+            raise
         return NotImplemented
     counters.host_ops += 1
     return result
 
 
 def _unwrapped(values: Iterable[Any], first: Shell, pairs: _Pairs) -> list[Any]:
-    """NumPy may write only to a small array's own ndarray. Any other refuses, so it raises."""
+    """NumPy may write only to a small array's own ndarray, so any other is given read-only."""
     found, device = [], first.handle.device
     for value in values:
         kind = type(value)
@@ -120,11 +144,8 @@ def _wrapped(first: Shell, pairs: _Pairs, result: Any) -> Any:
     device, is_scalar = first.handle.device, type(result) is not _ndarray
     if is_scalar:
         if not isinstance(result, _generic):
-            if isinstance(result, tuple | list):
-                return map_leaves(partial(_wrapped, first, pairs), result)
-            if result is None or type(result) is bool:
-                return result
-            raise _NotPlain
+            is_nested = isinstance(result, tuple | list)
+            return map_leaves(partial(_wrapped, first, pairs), result) if is_nested else result
         result = np.asarray(result)
     else:
         for array, original in pairs:

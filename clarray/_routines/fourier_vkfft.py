@@ -104,7 +104,8 @@ _TRANSFORMS = {"complex": _complex, "from real": _from_real, "to real": _to_real
 def _dense(source: Any, lengths: Lengths, dtype: Any = None) -> Any:
     """As `_fitted_copy`, but the source itself if that will do."""
     layout = _layout_for(source, lengths, dtype)
-    is_fit = source.handle.form is not None and source.handle.form.layout == layout
+    handle, complex_size = source.handle, 2 * real_part(layout.dtype).itemsize
+    is_fit = handle.form and handle.form.layout == layout and handle.start % complex_size == 0
     return source if is_fit else _fitted_copy(source, lengths, dtype)
 
 
@@ -138,7 +139,7 @@ def _transformed(source: Any, lengths: Lengths, is_inverse: bool) -> Any:
             lines = vkfft.Lines(layout.dtype, layout.size // (n * inner), n, inner)
             with device.lock:  # Only now can a refusal leave the call to NumPy.
                 vkfft.plan_for(device.queue, lines)
-            result = calls.call(_callee(lines, is_inverse), [calls.on_device(result)], layout)
+            result = calls.call(_callee(lines, is_inverse), [result], layout)
     return source.copy("K") if result is source.handle else ClArray._wrap(result)
 
 

@@ -79,16 +79,15 @@ def write(array: Any, key: Any, value: Any) -> None:
         return
     if mask is not None and mask.shape == array.shape and value.ndim > 1:
         raise TypeError(f"a mask takes values of 0 or 1 dimensions, not {value.ndim}")
-    is_flat_mask = mask is not None and mask.shape == array.shape and array.flags.c_contiguous
-    if mask is not None and is_flat_mask and value.size == 1:
-        np.copyto(array, value[0], "unsafe", mask)
-    elif mask is not None and is_flat_mask and value.size:
-        _check_target(array, value)
-        algorithms.spread(array.handle, mask.handle, value.astype(array.dtype, copy=False).handle)
-    else:
+    if mask is None or mask.shape != array.shape or not (array.flags.c_contiguous and value.size):
         prefer_numpy_on_cpu(array)
         _check_target(array, value)
         _select(array, items).write(value)
+    elif value.size == 1:
+        np.copyto(array, value[0], "unsafe", mask)
+    else:
+        _check_target(array, value)
+        algorithms.spread(array.handle, mask.handle, value.astype(array.dtype, copy=False).handle)
 
 
 @implements(np.ufunc.at)

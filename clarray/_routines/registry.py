@@ -20,7 +20,8 @@ from clarray._routines.ufunc import Ufunc
 
 Routine = TypeVar("Routine", bound=Callable[..., Any])
 
-# On small arrays these go straight to NumPy, as do the routines that are `in_numpy_if_small`.
+# On small arrays these go straight to NumPy, as do the routines that are `in_numpy_if_small`. So
+# they must have NumPy's defaults, unless they name another function `in_numpy`.
 _QUICK_IF_SMALL = {
     *(np.argmax, np.argmin, np.max, np.min, np.prod, np.sum, np.count_nonzero, np.all, np.any),
     *(np.mean, np.std, np.var, np.ptp, np.clip, np.round, np.roll, np.where, np.trace, np.copy),
@@ -30,19 +31,23 @@ _QUICK_IF_SMALL = {
     *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.append),
     *(np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.angle, np.fft.fftshift),
     *(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.fft2, np.fft.ifft2),
-    *(np.copyto, np.ufunc.at, operator.getitem, operator.setitem),
+    *(np.copyto, operator.getitem, operator.setitem),
 }
 # So do these, whose results can be far larger than their arguments.
-_GROWING = {
-    *(np.zeros_like, np.ones_like, np.full_like, np.tile, np.repeat, np.pad),
-    *(np.outer, np.inner, np.kron, np.tensordot, np.einsum),
+_GROWING: dict[Callable[..., Any], small_calls.Bound] = {
+    **dict.fromkeys((np.zeros_like, np.ones_like, np.full_like), small_calls.as_product),
+    **dict.fromkeys((np.tile, np.repeat, np.outer, np.inner), small_calls.as_product),
+    **dict.fromkeys((np.kron, np.tensordot, np.einsum), small_calls.as_product),
+    np.pad: small_calls.as_padded,
 }
 # In a compiled function, any other routine pins the numbers that it is given.
 _TAKE_TRACED_NUMBERS = {np.clip, np.full, np.full_like, np.where, operator.setitem}
 
 
 def implements(
-    *functions: Callable[..., Any], takes_quantized: bool = False
+    *functions: Callable[..., Any],
+    takes_quantized: bool = False,
+    in_numpy: Callable[..., Any] | None = None,
 ) -> Callable[[Routine], Routine]:
     """Declare a routine to be these NumPy functions. It may leave a call to them by `NoKernel`.
 
@@ -67,11 +72,11 @@ def implements(
             return run_in_numpy(functions[0], args, kwargs, is_by_choice)
 
         own, public = functions[0], with_fallback
-        in_numpy = getattr(own, "_implementation", own)
+        on_small = in_numpy or getattr(own, "_implementation", own)
         if own in _GROWING:
-            public = with_shortcuts(with_fallback, in_numpy, small_calls.as_product)
+            public = with_shortcuts(with_fallback, on_small, _GROWING[own])
         elif own in _QUICK_IF_SMALL or hasattr(routine, "is_in_numpy_if_small"):
-            public = with_shortcuts(with_fallback, in_numpy)
+            public = with_shortcuts(with_fallback, on_small)
         elif not takes_quantized:  # The others make views or new arrays, or only look.
             public = with_shortcuts(with_fallback, None)
         functools.update_wrapper(public, routine)

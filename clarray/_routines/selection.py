@@ -55,7 +55,12 @@ def argwhere(a: Any) -> Any:
     return np.stack(nonzero(source)).T
 
 
-@implements(np.count_nonzero)
+def _count_in_numpy(*args: Any, **kwargs: Any) -> Any:
+    count = np.count_nonzero(*args, **kwargs)
+    return np.intp(count) if type(count) is int else count  # As before NumPy 2.3.
+
+
+@implements(np.count_nonzero, in_numpy=_count_in_numpy)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     (source,) = as_arrays(a)
     return source.astype(BOOL, copy=False).sum(axis, INT64, keepdims=keepdims)

@@ -46,7 +46,13 @@ def sort(
     return result
 
 
-@implements(np.argsort)
+def _argsort_in_numpy(
+    a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Any:
+    return np.argsort(a, axis, kind, order, stable=True if kind is stable is None else stable)
+
+
+@implements(np.argsort, in_numpy=_argsort_in_numpy)
 def argsort(
     a: Any,
     axis: Any = -1,

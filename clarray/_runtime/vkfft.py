@@ -81,15 +81,20 @@ def plan_for(queue: Queue, lines: Lines) -> Plan:
 def transform(
     lines: Lines, is_inverse: bool, queue: Queue, source: tuple[Block, int], out: tuple[Block, int]
 ) -> None:
-    """Queue an unscaled transform into a whole block. Callers hold the device's lock."""
+    """Queue an unscaled transform between two places. Callers hold the device's lock."""
     import pyopencl as cl
 
-    block, start = source
-    if start:  # pyvkfft takes no offset.
-        whole, block = block, queue.pool.allocate(lines.nbytes)
-        copy = {"src_offset": start, "byte_count": lines.nbytes}
-        queue.track(cl.enqueue_copy(queue.commands, block.buffer, whole.buffer, **copy))  # type: ignore[call-overload]
-    _run(queue, plan_for(queue, lines), is_inverse, block, out[0])
+    def copy(target: Block, origin: Block, **offset: Any) -> None:
+        buffers = target.buffer, origin.buffer
+        queue.track(cl.enqueue_copy(queue.commands, *buffers, byte_count=lines.nbytes, **offset))
+
+    # pyvkfft takes no offsets.
+    read, written = (queue.pool.allocate(lines.nbytes) if at else x for x, at in (source, out))
+    if source[1]:
+        copy(read, source[0], src_offset=source[1])
+    _run(queue, plan_for(queue, lines), is_inverse, read, written)
+    if out[1]:
+        copy(out[0], written, dst_offset=out[1])
 
 
 def _run(queue: Queue, plan: Plan, is_inverse: bool, *blocks: Block) -> None:

@@ -1,0 +1,73 @@
+"""Calls on small arrays go straight to NumPy, and must still act once, and as documented."""
+
+import numpy as np
+import pytest
+from conftest import device_with
+from helpers import assert_same, counting
+
+import clarray
+
+
+@pytest.fixture
+def gpu():
+    with device_with(min_kernel_size=None, as_gpu=True, strict=False):
+        yield
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: np.add.at(x, [0, 1], 5),
+        lambda x: np.add(x, 5, out=x),
+        lambda x: np.put(x, [0, 1], 5),
+        lambda x: np.copyto(x, 5),
+        lambda x: x.__setitem__(x == 0, 5),
+    ],
+)
+def test_a_write_to_the_hosts_copy_of_a_large_array_reaches_the_device(gpu, write):
+    x, want = clarray.zeros(100_000), np.zeros(100_000)
+    for _ in range(80):
+        float((x[:4] + 1)[0])
+    write(x[:4]), write(want[:4])
+    assert_same(x * 1, want)
+
+
+def test_a_write_that_fails_part_way_is_not_made_again(gpu):
+    x = clarray.asarray([2, 2, 2])
+    with pytest.raises(ValueError, match="negative"):
+        np.power(x, clarray.asarray([3, -1, 3]), out=x)
+    assert x[0] in (2, 8)
+
+
+def test_a_draw_with_a_scalar_parameter_is_made_once(device):
+    ours, theirs = clarray.random.default_rng(0), np.random.default_rng(0)
+    assert ours.normal(clarray.ones(2).mean()) == theirs.normal(1.0)
+    assert ours.random() == theirs.random()
+
+
+def test_argsort_is_stable_by_default(device):
+    values = np.arange(1000.0) % 3
+    x = clarray.asarray(values)
+    for order in (np.argsort(x), x.argsort()):
+        assert_same(order, np.argsort(values, stable=True))
+
+
+@pytest.mark.parametrize(
+    "grow",
+    [
+        lambda a: a[:, None] * ([1.0] * 400),
+        lambda a: np.where([True], a[:, None], a),
+        lambda a: np.tile(a, np.int64(400)),
+        lambda a: np.repeat(a, repeats=400),
+        lambda a: np.outer(a, a),
+        lambda a: np.pad(a[:1, None], 200),
+        lambda a: np.ones_like(a, shape=(400, 400)),
+    ],
+)
+def test_a_large_result_of_small_arrays_is_made_on_the_device(gpu, grow):
+    values = np.arange(400.0)
+    with counting() as work:
+        result = grow(clarray.asarray(values))
+    assert work.kernels_launched > 0
+    assert work.bytes_to_device < result.nbytes / 10
+    assert_same(result, grow(values))
