@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import clarray
+from clarray._engine.forecast import Forecaster
 from clarray._runtime.process import existing, opened
 
 MODES = {
@@ -49,6 +50,8 @@ def _closing_own_devices():
 
 def _entered(mode):
     device = device_with(**MODES[mode], strict=False)
+    if device.tape is not None:  # A wrong forecast from another test would add to kernel counts.
+        device.tape._forecaster = Forecaster(device.queue)
     # `with device:` would hold only in this thread.
     with (
         mock.patch("clarray._runtime.selection._chosen", lambda: device),

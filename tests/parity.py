@@ -92,11 +92,12 @@ def check(case, rtol=0.0):
 
 
 def _rehearse(case, n):
-    """Leaves templates from other values for the next run, and no trace in the counters."""
+    """Leaves templates and forecasts from other values, and no trace in the counters."""
     with mock.patch.dict(vars(counters)):
         for _ in range(2):
-            _run(case, clarray, n, _other_inputs)
-        clarray.synchronize()
+            results = _run(case, clarray, n, _other_inputs)
+            clarray.synchronize()
+            del results
 
 
 def _run(case, xp, n, make=_inputs):

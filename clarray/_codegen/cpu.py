@@ -12,7 +12,7 @@ from math import prod
 
 from clarray import _ops as ops
 from clarray._codegen import cpu_tiling
-from clarray._codegen.dialect import ScalarOp, scalar_type
+from clarray._codegen.dialect import scalar_type
 from clarray._codegen.index import Index, Interior, wraps_along
 from clarray._codegen.nest import Nest, Value
 from clarray._codegen.tiling import Tiling
@@ -255,7 +255,7 @@ class CpuWriter(Writer):
         nest = self.nest
         read = nest.overwritten.union(each.buffer for each in nest.accesses() if not each.is_store)
         is_in_place = any(store.buffer in read for store in nest.stores)
-        return not is_in_place and not any(isinstance(value.op, ScalarOp) for value in nest.values)
+        return not is_in_place and not nest.has_user_code
 
     def _store_run(self, record: Record, streams: bool) -> None:
         buffer, at, dtype, values = record

@@ -5,7 +5,6 @@ from math import prod
 
 from clarray._codegen.arguments import Kernel
 from clarray._codegen.cpu import CpuWriter
-from clarray._codegen.dialect import ScalarOp
 from clarray._codegen.gpu import GpuWriter
 from clarray._codegen.nest import Kind, Nest
 from clarray._codegen.transforms import split
@@ -48,10 +47,8 @@ def _variant(nest: Nest, target: Target, first_scratch: int, choice: Choice) -> 
 def _is_tunable(nest: Nest) -> bool:
     """Not if it gathers, or runs a user's code: either may be unsafe on made-up numbers."""
     is_large = prod(var.extent for var in nest.outer + nest.inner) >= _SMALLEST_TUNED
-    return is_large and not any(
-        isinstance(value.op, ScalarOp) or (value.kind is Kind.LOAD and value.args)
-        for value in nest.values
-    )
+    gathers = any(access.is_gathered for access in nest.accesses())
+    return is_large and not (gathers or nest.has_user_code)
 
 
 def _job(nest: Nest, target: Target, first_scratch: int, untuned: Variant) -> Job:

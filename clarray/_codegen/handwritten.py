@@ -28,6 +28,8 @@ class Procedure:
     kernels: tuple[Kernel, ...]
     scratch: tuple[int, ...]
     """The size of each scratch buffer, in bytes. They start with arbitrary contents."""
+    suits_any_data: bool
+    """Whether it stays within its buffers even on inputs that nothing has checked."""
 
 
 class Builder:
@@ -69,8 +71,8 @@ class Builder:
             Kernel(source, tuple(buffers.values()), sizes, (), b"", False, rounded, group)
         )
 
-    def finish(self, name: str) -> Procedure:
-        return Procedure(name, tuple(self._kernels), tuple(self._scratch))
+    def finish(self, name: str, suits_any_data: bool = False) -> Procedure:
+        return Procedure(name, tuple(self._kernels), tuple(self._scratch), suits_any_data)
 
 
 @lru_cache(maxsize=1024)

@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from clarray import _ops as ops
+from clarray._codegen.dialect import ScalarOp
 from clarray._codegen.index import Index, Var
 from clarray._dtypes import BOOL, INT64, DType, real_part
 from clarray._ops import Op
@@ -174,6 +175,10 @@ class Nest:
     @cached_property
     def reductions(self) -> list[int]:
         return [n for n, value in enumerate(self.values) if value.kind is Kind.REDUCE]
+
+    @cached_property
+    def has_user_code(self) -> bool:
+        return any(isinstance(value.op, ScalarOp) for value in self.values)
 
     @cached_property
     def is_splittable(self) -> bool:

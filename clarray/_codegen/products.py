@@ -57,7 +57,7 @@ def matmul(left: Layout, right: Layout, target: Target, tile: Tile | None = None
     if product.a.lines == 1:
         matrix = readable(builder, product, product.b)
         _multiply_by_vector(builder, product._replace(a=matrix, b=product.a), product.dtype)
-        return builder.finish("matmul")
+        return builder.finish("matmul", suits_any_data=True)
     tile = tile or _tile(left, right, product, target)
     if tile.on_tensor_cores and product.dtype.kind == "c":
         product = in_real_numbers(builder, product)
@@ -65,7 +65,7 @@ def matmul(left: Layout, right: Layout, target: Target, tile: Tile | None = None
     run = product.run if tile.on_tensor_cores and product.dtype == FLOAT16 else 1
     a, b = (readable(builder, product, x, run) for x in (product.a, product.b))
     _multiply_in_tiles(builder, product._replace(a=a, b=b), tile)
-    return builder.finish("matmul")
+    return builder.finish("matmul", suits_any_data=True)
 
 
 def _tile(left: Layout, right: Layout, product: Product, target: Target) -> Tile:

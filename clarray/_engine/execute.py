@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,15 @@ from clarray._runtime.storage import Storage
 _NO_LINES: Mapping[int, Line] = MappingProxyType({})
 
 
+class HeadStart(NamedTuple):
+    """A plan's first launches, queued before its flush."""
+
+    launches: int
+    blocks: list[Any]
+    unneeded: list[int]
+    """The slots whose blocks those were the last to need."""
+
+
 def build(plan: Plan, queue: Queue) -> None:
     """Build the kernels before any runs, so that Ctrl-C in this slow part loses nothing."""
     for launch in plan.launches:
@@ -30,6 +39,31 @@ def build(plan: Plan, queue: Queue) -> None:
                 continue
 
 
+def begin(
+    plan: Plan,
+    launches: Sequence[tuple[Launch, bytes]],
+    queue: Queue,
+    storages: Sequence[Storage],
+    shifts: Mapping[int, int],
+) -> HeadStart:
+    """Queue the first launches, with their last arguments. They must change no storage."""
+    blocks: list[Any] = [None] * len(plan.buffer_sizes)
+    unneeded = []
+    for launch, packed in launches:
+        for buffer in launch.acquires:
+            if buffer < plan.slots:
+                blocks[buffer] = storages[buffer].block or storages[buffer].allocated()
+            else:
+                blocks[buffer] = _new_block(plan, launch, buffer, blocks, queue)
+        start(launch, queue, blocks, packed, shifts)
+        for buffer in launch.releases:
+            blocks[buffer] = None
+            if buffer < plan.slots:
+                unneeded.append(buffer)
+    queue.submit()
+    return HeadStart(len(launches), blocks, unneeded)
+
+
 def execute(
     plan: Plan,
     queue: Queue,
@@ -37,26 +71,26 @@ def execute(
     scalars: Sequence[Any],
     shifts: Mapping[int, int],
     lines: Mapping[int, Line],
+    head_start: HeadStart | None,
 ) -> BaseException | None:
     """Queue every kernel, and return the first failure. It spoils only what depends on it.
 
     `shifts` gives, for some buffers, how many bytes further on than planned the work lies. In a
     profile, `lines` gives the user's line for each instruction.
     """
-    slots, sizes = len(storages), plan.buffer_sizes
-    blocks: list[Any] = [None] * len(sizes)
+    slots = plan.slots
     failures: dict[int, BaseException] = {}
-    done = 0
+    done, blocks, unneeded = head_start or (0, [None] * len(plan.buffer_sizes), ())
     try:
-        for launch in plan.launches:
+        for slot in unneeded:
+            storages[slot].block = None
+        for launch in plan.launches[done:]:
             try:
                 for buffer in launch.acquires:  # The storages' come first, and raise nothing.
                     if buffer < slots:
                         blocks[buffer] = _block_of(storages[buffer], buffer, failures)
-                        continue
-                    donor = buffer in launch.takeovers and blocks[launch.takeovers[buffer]]
-                    is_free = donor and not donor.is_lent
-                    blocks[buffer] = donor if is_free else queue.pool.allocate(sizes[buffer])
+                    else:
+                        blocks[buffer] = _new_block(plan, launch, buffer, blocks, queue)
                 if failures:
                     _raise_any(failures, launch)
                 start(launch, queue, blocks, pack(launch, scalars, shifts), shifts, lines)
@@ -158,6 +192,11 @@ def _call_on_host(
     counters.host_ops += 1
     with np.errstate(all="ignore"):
         call.function.run(*arrays)
+
+
+def _new_block(plan: Plan, launch: Launch, buffer: int, blocks: list[Any], queue: Queue) -> Block:
+    donor: Any = buffer in launch.takeovers and blocks[launch.takeovers[buffer]]
+    return donor if donor and not donor.is_lent else queue.pool.allocate(plan.buffer_sizes[buffer])
 
 
 def _block_of(storage: Storage, buffer: int, failures: dict[int, BaseException]) -> Block | None:

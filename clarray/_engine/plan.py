@@ -52,6 +52,8 @@ class Launch:
     about: About = field(default=About("kernel", [], 0))
     takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
+    suits_any_data: bool = False
+    """Whether it is safe on inputs that nothing has checked, as a scatter or a user's code is not."""
     acquires: list[int] = field(default_factory=list)
     """Buffers that nothing has used before, in order."""
     releases: list[int] = field(default_factory=list)
@@ -65,7 +67,8 @@ class Launch:
 class Plan(NamedTuple):
     launches: tuple[Launch, ...]
     buffer_sizes: tuple[int, ...]
-    """The first buffers are those that the slots' storages had before the tape."""
+    slots: int
+    """So many buffers, the first, are those that the slots' storages had before the tape."""
     results: tuple[tuple[int, int], ...]
     """Each slot that is written and alive, and the buffer that it ends with."""
 
@@ -98,7 +101,7 @@ def _plan(graph: Graph, slots: Slots, target: Target) -> Plan:
         if buffer not in kept:
             launch.releases.append(buffer)
     results = tuple((n, version.buffer.number) for n, version in alive if version.time >= 0)
-    return Plan(tuple(launches), tuple(sizes), results)
+    return Plan(tuple(launches), tuple(sizes), len(slots.sizes), results)
 
 
 def _buffers_of(stage: Node | Nest) -> list[int]:
@@ -124,7 +127,8 @@ def _call_launches(node: Node, sizes: list[int]) -> Iterator[Launch]:
         placed = kernel._replace(buffers=tuple(buffers[n] for n in kernel.buffers))
         writes = tuple(buffers[len(node.inputs) :])
         about = About(callee.name, [node.origin], sum(lengths[n] for n in set(kernel.buffers)))
-        yield Launch(placed, writes, tuple(starts[n] for n in kernel.buffers), about)
+        own_starts = tuple(starts[n] for n in kernel.buffers)
+        yield Launch(placed, writes, own_starts, about, {}, callee.suits_any_data)
 
 
 def _nest_launches(
@@ -152,7 +156,7 @@ def _nest_launches(
         about = About(name, origins, sum(traffic.get(b, sizes[b]) for b in kernel.buffers))
         writes = tuple(b for b in kernel.buffers if b in outputs or b not in read)
         starts = (0,) * len(kernel.buffers)
-        yield Launch(kernel, writes, starts, about, own)
+        yield Launch(kernel, writes, starts, about, own, not nest.has_user_code)
 
 
 def _name_of(node: Node) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 from weakref import WeakSet
 
 from clarray._dtypes import NDArray
-from clarray._engine.execute import build, execute
-from clarray._engine.plan import Plan
+from clarray._engine.execute import HeadStart, build, execute
+from clarray._engine.forecast import Forecaster, Planned
 from clarray._engine.shifting import shifted_plan
 from clarray._engine.step import IOTA, SCALAR, Instruction, Step
 from clarray._runtime import timeline
@@ -59,6 +59,7 @@ class Tape:
         self.small_steps = 0
         """How many operations in a row were small, yet had operands that the host lacks."""
         self._near_and_exposed: WeakSet[Storage] = WeakSet()
+        self._forecaster = Forecaster(self._queue)
         self.clear()
 
     def clear(self) -> None:
@@ -69,8 +70,9 @@ class Tape:
         self.scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
-        self._next_check = _SOFT_LIMIT
-        """The length from which it may be time to flush."""
+        self._forecaster.started = None
+        self._next_check = 1 if self._forecaster.is_active else _SOFT_LIMIT
+        """The length from which it may be time to start work."""
         self._filled: list[Storage] = []
         self._lines: dict[int, Line] = {}
         self._is_running = False
@@ -175,6 +177,10 @@ class Tape:
         self._next_check = _SOFT_LIMIT
         if self.is_tracing:
             return
+        if self._forecaster.is_active and not timeline.listeners:
+            self._next_check = (
+                self._forecaster.look(self.instructions, self.storages) or _SOFT_LIMIT
+            )
         if is_shared and not is_fused.get():
             self.flush("the host can see the memory")
             if written.failure is not None:
@@ -230,14 +236,18 @@ class Tape:
             exposed = [x for x in self.storages if x.exposures] if device.has_outside_memory else []
             try:
                 slots, oversized = self._slots(exposed)
-                plan, shifts = shifted_plan(tuple(self.instructions), slots, device.target)
-                build(plan, self._queue)
+                planned = shifted_plan(tuple(self.instructions), slots, device.target)
+                head_start = None
+                if device.target.is_gpu:  # A CPU's cores serve Python too.
+                    review = self._forecaster.review
+                    head_start = review(self.instructions, slots, planned, self.scalars)
+                build(planned[0], self._queue)
             except Exception as error:  # It would fail again, and block all later work.
                 self._abandon(error)
                 raise
             if timeline.listeners:
                 timeline.note("flush", reason, 0.0)
-            failure = self._run(plan, shifts, exposed)
+            failure = self._run(planned, head_start, exposed)
             for storage in oversized:
                 storage.failure = device.queue.pool.refusal(storage.nbytes)
             self.clear()
@@ -262,13 +272,13 @@ class Tape:
         return (sizes, tuple(filled), tuple(wanted), tuple(unmovable)), oversized
 
     def _run(
-        self, plan: Plan, shifts: dict[int, int], exposed: list[Storage]
+        self, planned: Planned, head_start: HeadStart | None, exposed: list[Storage]
     ) -> BaseException | None:
         try:
             if not exposed:
-                return self._execute(plan, shifts)
+                return self._execute(planned, head_start)
             with fenced(exposed):
-                return self._execute(plan, shifts)
+                return self._execute(planned, head_start)
         except BaseException as error:
             if self._is_running:
                 self._recover()
@@ -276,9 +286,11 @@ class Tape:
                 self._abandon(RuntimeError(f"shared memory was not ready: {error!r}"))
             raise
 
-    def _execute(self, plan: Plan, shifts: dict[int, int]) -> BaseException | None:
-        self._is_running = True
-        return execute(plan, self._queue, self.storages, self.scalars, shifts, self._lines)
+    def _execute(self, planned: Planned, head_start: HeadStart | None) -> BaseException | None:
+        (plan, shifts), self._is_running = planned, True
+        return execute(
+            plan, self._queue, self.storages, self.scalars, shifts, self._lines, head_start
+        )
 
     def refuse_in_trace(self, reason: str) -> None:
         if self.is_tracing:

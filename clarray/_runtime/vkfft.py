@@ -125,29 +125,23 @@ def _is_sound(queue: Queue, lines: Lines, plan: Plan) -> bool:
     On Intel's CPU runtime, some plans for lengths with a prime factor above 13 come out wrong,
     at random and with no error.
     """
-    import pyopencl as cl
-
     count = min(lines.nbytes // lines.dtype.itemsize, _CHECKED_ITEMS)
     noise = (np.arange(count) ** 2 % 65521 % 251).astype(lines.dtype)
     signal, spectrum = (queue.pool.allocate(lines.nbytes) for _ in range(2))
     start, found = lines.nbytes - noise.nbytes, np.empty_like(noise)
-
-    def clear_signal() -> None:
-        zero = np.zeros(1, np.uint8)
-        queue.track(cl.enqueue_fill_buffer(queue.commands, signal.buffer, zero, 0, lines.nbytes))
 
     def has_noise(scale: float) -> bool:
         queue.read_now(signal, start, found)
         with np.errstate(all="ignore"):
             return bool(np.all(abs(found * scale - noise) < 0.05))
 
-    clear_signal()
+    queue.clear(signal.buffer, lines.nbytes)
     queue.write(signal, start, noise.view(np.uint8))
     try:
         _run(queue, plan, False, signal, spectrum)
         is_unchanged = has_noise(1)
         for _ in range(2):  # The second time shows whether the first changed its input.
-            clear_signal()
+            queue.clear(signal.buffer, lines.nbytes)
             _run(queue, plan, True, spectrum, signal)
     except Refusal:
         return False

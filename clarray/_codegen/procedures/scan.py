@@ -48,7 +48,7 @@ def scan(work: Scan, has_heads: bool, target: Target) -> Procedure:
     """Takes the values, and if `has_heads` a mask of where on the axis a run starts over."""
     builder = Builder(target, 1 + has_heads)
     add_scan(builder, work, 0, 1 if has_heads else None, builder.out)
-    return builder.finish("scan")
+    return builder.finish("scan", suits_any_data=True)
 
 
 def add_scan(builder: Builder, work: Scan, values: int, heads: int | None, results: int) -> None:

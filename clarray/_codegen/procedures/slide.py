@@ -43,4 +43,4 @@ def slide(dtype: DType, windows: Windows, target: Target) -> Procedure:
         times=ops.MULTIPLY,
         **parts.lane_names(dtype, lanes),
     )
-    return builder.finish("slide")
+    return builder.finish("slide", suits_any_data=True)

@@ -27,7 +27,7 @@ def sort(dtype: DType, rows: int, length: int, is_tracked: bool, target: Target)
         _add_merges(builder, dtype, rows, length, is_tracked, chunk)
     else:
         add_radix_sort(builder, dtype, rows, length, is_tracked)
-    return builder.finish("sort")
+    return builder.finish("sort", suits_any_data=True)
 
 
 def _add_merges(
