@@ -157,13 +157,10 @@ def _copy_seconds(nbytes: int) -> tuple[float, float]:
     """The driver's own copy, by wall time and by the device's clock."""
     import pyopencl as cl
 
-    own = clarray.default_device().queue
-    context = own.context
+    context = clarray.default_device().queue.context
     queue = cl.CommandQueue(context)
     source, target = (cl.Buffer(context, cl.mem_flags.READ_WRITE, nbytes) for _ in range(2))
-    for buffer in (source, target):
-        own.clear(buffer, nbytes)
-    own.wait()
+    cl.enqueue_copy(queue, target, source).wait()  # The driver gives them memory at first use.
     wall = library("numpy").seconds(lambda: cl.enqueue_copy(queue, target, source).wait())
     timing = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     events = [cl.enqueue_copy(timing, target, source) for _ in range(DEVICE_TIMINGS)]

@@ -28,7 +28,7 @@ class Procedure:
     kernels: tuple[Kernel, ...]
     scratch: tuple[int, ...]
     """The size of each scratch buffer, in bytes. They start with arbitrary contents."""
-    suits_any_data: bool
+    suits_any_data: bool = False
     """Whether it stays within its buffers even on inputs that nothing has checked."""
 
 

@@ -53,7 +53,7 @@ class Launch:
     takeovers: dict[int, int] = field(default_factory=dict)
     """New buffers that use the memory of one which this kernel is the last to read."""
     suits_any_data: bool = False
-    """Whether it is safe on inputs that nothing has checked, as a scatter or a user's code is not."""
+    """Whether it is safe on inputs that nothing has checked. A scatter or a user's code is not."""
     acquires: list[int] = field(default_factory=list)
     """Buffers that nothing has used before, in order."""
     releases: list[int] = field(default_factory=list)

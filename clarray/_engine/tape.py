@@ -141,6 +141,12 @@ class Tape:
         storage.slot = slot
         return slot
 
+    def computes(self, storage: Storage) -> bool:
+        """Whether recorded work writes it. In a trace the arguments are stale too."""
+        if storage.is_stale and self.is_tracing:
+            return any(out == storage.slot for _, out, _, _ in self.instructions)
+        return storage.is_stale
+
     def bring_near(self, storage: Storage) -> None:
         """Let the host work on a storage with no further checks, until the device next uses it."""
         with self.device.lock:

@@ -16,7 +16,7 @@ from clarray._core.handle import Handle
 from clarray._core.shell import FasterInNumPy, NoKernel, device_among, handle_of, is_small_work
 from clarray._dtypes import FLOAT16, FLOAT32, FLOAT64, DType, computed_as, real_part
 from clarray._engine.step import HostFunction
-from clarray._engine.tape import is_fused
+from clarray._engine.tape import is_fused, tape_of
 from clarray._layout import Form, Layout, Shape, broadcast_shapes, dense, formed
 from clarray._routines.operands import delivered, on_one_device
 from clarray._routines.registry import implements
@@ -160,7 +160,7 @@ def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:
 def _saves_a_matrix(a: Handle, b: Handle, layout: Layout) -> bool:
     """Whether a loop nest could compute a matrix as it reads it, as in `exp(-d) @ weights`."""
     matrix = a if a.size > b.size else b
-    is_pending = matrix.storage is not None and matrix.storage.is_stale
+    is_pending = matrix.storage is not None and tape_of(a.device).computes(matrix.storage)
     return is_pending and layout.size * a.shape[-1] <= _FEW_VECTORS * matrix.size
 
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 # A program that never reads a result must not queue work, and its host data, without end.
 _MAX_COMMANDS_IN_FLIGHT = 1024
-_MOST_CLEARED = 1 << 30
 _PROBE = "__kernel void probe(__global uchar *bytes) { bytes[0] += 1; }"
 _as_size = struct.Struct("N").pack
 
@@ -114,11 +113,10 @@ class Queue:
         """Queue a copy of contiguous `data`, which must not change until the event is complete."""
         return self._copy("to the device", len(data), block.buffer, data, dst_offset=start)
 
-    def clear(self, buffer: cl.Buffer, nbytes: int) -> None:
-        """Queue the writing of zeros, in parts, since NVIDIA's driver fails at 2 GiB."""
-        for start in range(0, nbytes, _MOST_CLEARED):
-            count = min(nbytes - start, _MOST_CLEARED)
-            self.track(self._cl.enqueue_fill_buffer(self.commands, buffer, b"\0", start, count))
+    def copy(self, target: Block, to: int, source: Block, start: int, nbytes: int) -> None:
+        """Queue a copy within the device."""
+        places: Any = {"dst_offset": to, "src_offset": start, "byte_count": nbytes}
+        self.track(self._cl.enqueue_copy(self.commands, target.buffer, source.buffer, **places))
 
     def read(self, block: Block, start: int, into: NDArray) -> cl.Event:
         """Queue a copy into contiguous host memory."""

@@ -22,8 +22,8 @@ Plan: TypeAlias = Any
 _MAX_PLANS = 32
 # A plan for long lines owns a buffer as large as the array, of which the pool knows nothing.
 _SCRATCH_SHARE = 1 / 8
-# A plan is checked on so many, the last of an array that is otherwise zero.
-_CHECKED_ITEMS = 1 << 20
+# A plan is checked on an array's first items, so many, which the others repeat.
+_CHECKED_ITEMS = 1_000_003
 
 
 class Refusal(Exception):
@@ -82,19 +82,13 @@ def transform(
     lines: Lines, is_inverse: bool, queue: Queue, source: tuple[Block, int], out: tuple[Block, int]
 ) -> None:
     """Queue an unscaled transform between two places. Callers hold the device's lock."""
-    import pyopencl as cl
-
-    def copy(target: Block, origin: Block, **offset: Any) -> None:
-        buffers = target.buffer, origin.buffer
-        queue.track(cl.enqueue_copy(queue.commands, *buffers, byte_count=lines.nbytes, **offset))
-
     # pyvkfft takes no offsets.
     read, written = (queue.pool.allocate(lines.nbytes) if at else x for x, at in (source, out))
     if source[1]:
-        copy(read, source[0], src_offset=source[1])
+        queue.copy(read, 0, *source, lines.nbytes)
     _run(queue, plan_for(queue, lines), is_inverse, read, written)
     if out[1]:
-        copy(out[0], written, dst_offset=out[1])
+        queue.copy(*out, written, 0, lines.nbytes)
 
 
 def _run(queue: Queue, plan: Plan, is_inverse: bool, *blocks: Block) -> None:
@@ -128,20 +122,20 @@ def _is_sound(queue: Queue, lines: Lines, plan: Plan) -> bool:
     count = min(lines.nbytes // lines.dtype.itemsize, _CHECKED_ITEMS)
     noise = (np.arange(count) ** 2 % 65521 % 251).astype(lines.dtype)
     signal, spectrum = (queue.pool.allocate(lines.nbytes) for _ in range(2))
-    start, found = lines.nbytes - noise.nbytes, np.empty_like(noise)
+    found = np.empty_like(noise)
 
     def has_noise(scale: float) -> bool:
-        queue.read_now(signal, start, found)
+        queue.read_now(signal, 0, found)
         with np.errstate(all="ignore"):
             return bool(np.all(abs(found * scale - noise) < 0.05))
 
-    queue.clear(signal.buffer, lines.nbytes)
-    queue.write(signal, start, noise.view(np.uint8))
+    queue.write(signal, 0, noise.view(np.uint8))
+    for start in range(noise.nbytes, lines.nbytes, noise.nbytes):
+        queue.copy(signal, start, signal, 0, min(noise.nbytes, lines.nbytes - start))
     try:
         _run(queue, plan, False, signal, spectrum)
         is_unchanged = has_noise(1)
         for _ in range(2):  # The second time shows whether the first changed its input.
-            queue.clear(signal.buffer, lines.nbytes)
             _run(queue, plan, True, spectrum, signal)
     except Refusal:
         return False
