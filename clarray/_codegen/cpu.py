@@ -320,6 +320,10 @@ class CpuWriter(Writer):
                 self.line(f"{new[0]} = {self.apply(ops.WHERE, dtype, dtype, choices)};")
         self.fold(reduction, kept, new, self.is_in_order(reduction))
 
+    def takes_turns(self, reduction: Value) -> bool:
+        """Finding a float extreme takes several instructions in a row, for the sake of NaN."""
+        return reduction.dtype.kind == "f" and reduction.op not in (ops.ADD, ops.MULTIPLY)
+
     def combine_lanes(self, reduction: Value, kept: Sequence[str]) -> None:
         if self.lane != self.tiling.column:
             return

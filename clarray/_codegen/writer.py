@@ -141,12 +141,15 @@ class Writer(ABC):
             for n in reductions
             if values[n].op is ops.ADD and values[n].dtype.kind in "fc"
         }
+        spares = {n: self._start(values[n]) for n in reductions if self.takes_turns(values[n])}
         count = self.declare("uint", "0") if totals else ""
         outer_names, recalled = dict(self.names), set(self._remembered)
         for step in self._each_element():
             self._compute_step(this.wanted, step, recalled)
             for n in reductions:
                 self.accumulate(values[n], kept[n], self._items_of(values[n]))
+            for n, spare in spares.items():
+                self._swap(values[n], kept[n], spare)
             self._store(this.stores)
             if totals:
                 with self.block(f"if (++{count} % {_SUM_BLOCK} == 0)"):
@@ -155,8 +158,8 @@ class Writer(ABC):
                         self.line(f"{kept[n][0]} = {self.identity(values[n])};")
             self.names = dict(outer_names)
         for n in reductions:
-            if n in totals:
-                self.fold(values[n], kept[n], totals[n])
+            if other_part := totals.get(n) or spares.get(n):
+                self.fold(values[n], kept[n], other_part)
             self.combine_lanes(values[n], kept[n])
             self.names[n] = kept[n][:1]
             for other, value in enumerate(values):
@@ -282,6 +285,15 @@ class Writer(ABC):
         last = self.nest.values[reduction.args[-1]]
         is_narrow = last.kind is Kind.IOTA and max(map(abs, last.at.bounds)) < INT_LIMIT
         return [reduction.dtype, INT32 if is_narrow else INT64][: len(reduction.args)]
+
+    def takes_turns(self, reduction: Value) -> bool:
+        """Whether steps go to two results in turn, so that each need not wait for the last."""
+        return False
+
+    def _swap(self, reduction: Value, first: Sequence[str], second: Sequence[str]) -> None:
+        for dtype, one, other in zip(self.state_dtypes(reduction), first, second):
+            held = self.let(dtype, one)
+            self.line(f"{one} = {other}; {other} = {held};")
 
     def _start(self, reduction: Value) -> list[str]:
         kept = [self.let(reduction.dtype, self.identity(reduction))]
