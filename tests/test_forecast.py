@@ -141,3 +141,15 @@ def test_dropped_work_gives_its_memory_back(gpu):
     in_use = clarray.stats().bytes_in_use
     run(7, factor=4)
     assert clarray.stats().bytes_in_use == in_use
+
+
+def test_an_early_start_gives_way_to_an_array_that_needs_its_memory(gpu):
+    megabyte = 1 << 20
+    gpu.memory_limit = 13 * megabyte
+    x = clarray.asarray(np.ones(2 * megabyte, "u1"))
+    for _ in range(3):
+        (((x * 2 + 1) * 3 - 4) * 5).to_numpy()
+    start = launches()
+    x * 2
+    assert launches() > start
+    assert clarray.asarray(np.ones(10 * megabyte, "u1"))[-1] == 1

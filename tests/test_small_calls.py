@@ -39,6 +39,21 @@ def test_a_write_that_fails_part_way_is_not_made_again(gpu):
     assert x[0] in (2, 8)
 
 
+def test_a_product_can_be_written_to_any_array(gpu):
+    x, large = clarray.eye(3) * 2, clarray.ones(100_000)
+    for _ in range(80):
+        float(large[0] + large[1])
+    for out in (np.empty((3, 3)), large[:9].reshape(3, 3)):
+        assert np.dot(x, x, out=out) is out
+        np.testing.assert_array_equal(out, np.eye(3) * 4)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_pad_takes_its_keywords_in_any_order(gpu, value):
+    options = {"constant_values": value, "pad_width": 1}
+    assert_same(np.pad(clarray.eye(3), **options), np.pad(np.eye(3), **options))
+
+
 def test_a_draw_with_a_scalar_parameter_is_made_once(device):
     ours, theirs = clarray.random.default_rng(0), np.random.default_rng(0)
     assert ours.normal(clarray.ones(2).mean()) == theirs.normal(1.0)

@@ -158,7 +158,7 @@ class Writer(ABC):
                         self.line(f"{kept[n][0]} = {self.identity(values[n])};")
             self.names = dict(outer_names)
         for n in reductions:
-            if other_part := totals.get(n) or spares.get(n):
+            for other_part in filter(None, (totals.get(n), spares.get(n))):
                 self.fold(values[n], kept[n], other_part)
             self.combine_lanes(values[n], kept[n])
             self.names[n] = kept[n][:1]

@@ -60,10 +60,11 @@ def as_product(values: Sequence[Any]) -> int:
 
 def as_padded(values: Sequence[Any]) -> int:
     """For an array and then the widths of its margins."""
-    if len(values) < 2 or type(values[0]) is not _ndarray:
+    array, *options = values
+    if type(array) is not _ndarray or _ndarray in map(type, options):
         raise _NotPlain
-    widest = values[1] if type(values[1]) is int else max(map(np.max, leaves(values[1])))
-    return (max(values[0].shape, default=1) + 2 * int(widest)) ** values[0].ndim  # type: ignore[no-any-return]
+    widest = max([int(x) for x in leaves(options) if isinstance(x, int | np.integer)], default=0)
+    return (max(array.shape, default=1) + 2 * widest) ** array.ndim  # type: ignore[no-any-return]
 
 
 def call(
@@ -94,14 +95,22 @@ def call(
         if not is_alone and bound(values) >= first.handle.device.min_kernel_size:
             return NotImplemented
         result = _wrapped(first, pairs, function(*given, **kwargs))
-    except (_NotPlain, TypeError):  # The routine may take arguments that NumPy does not.
+    except _NotPlain:
         return NotImplemented
-    except ValueError as error:
-        if "read-only" not in str(error):  # Something may have been written by now.
+    except (TypeError, ValueError):  # The routine takes more arguments, and can write to any array.
+        if _may_have_changed_an_input([array for array, _ in pairs]):
             raise
         return NotImplemented
     counters.host_ops += 1
     return result
+
+
+def _may_have_changed_an_input(arrays: list[Any]) -> bool:
+    """Whether NumPy was free to write all of these, and one that may be an output overlaps."""
+    stored = [array for array in arrays if type(array) is _ndarray]
+    lasts = range(len(stored))[-3:]  # Only a mask or another output comes after an output.
+    overlaps = (np.may_share_memory(stored[n], other) for n in lasts for other in stored[:n])
+    return all(array.flags.writeable for array in stored) and any(overlaps)
 
 
 def _unwrapped(values: Iterable[Any], first: Shell, pairs: _Pairs) -> list[Any]:

@@ -57,6 +57,10 @@ class Forecaster:
         """Whether it may have a forecast to act on."""
         self.started: tuple[_Forecast, HeadStart] | None = None
         """What has been queued for the present tape."""
+        queue.pool.drop_spare_work = self.drop
+
+    def drop(self) -> None:
+        self.started = None
 
     def look(self, instructions: list[Instruction], storages: list[Storage]) -> int | None:
         """Queue kernels if it is time. Returns the tape's length at which to look again."""

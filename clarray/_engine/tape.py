@@ -70,7 +70,7 @@ class Tape:
         self.scalars: list[Any] = []
         self._least_signature: tuple[int, ...] = ()
         self._bytes_since_check = 0
-        self._forecaster.started = None
+        self._forecaster.drop()
         self._next_check = 1 if self._forecaster.is_active else _SOFT_LIMIT
         """The length from which it may be time to start work."""
         self._filled: list[Storage] = []
@@ -184,9 +184,8 @@ class Tape:
         if self.is_tracing:
             return
         if self._forecaster.is_active and not timeline.listeners:
-            self._next_check = (
-                self._forecaster.look(self.instructions, self.storages) or _SOFT_LIMIT
-            )
+            next_look = self._forecaster.look(self.instructions, self.storages)
+            self._next_check = next_look or _SOFT_LIMIT
         if is_shared and not is_fused.get():
             self.flush("the host can see the memory")
             if written.failure is not None:

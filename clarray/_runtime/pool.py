@@ -77,6 +77,8 @@ class Pool:
         self._made_way: set[int] = set()
         self._missed_bytes = 0
         """Of the allocations that made way, and then had to be made again."""
+        self.drop_spare_work: Callable[[], None] = lambda: None
+        """Lets go of the blocks that are held only in case their contents are wanted."""
         self.largest_block: int = device.max_mem_alloc_size
         self.capacity: int = device.global_mem_size
         self.limit = self.capacity
@@ -121,6 +123,7 @@ class Pool:
 
     def empty(self) -> None:
         """Give the idle allocations back to the driver."""
+        self.drop_spare_work()
         self._shrink_to(0)
         self._most_in_use = self.bytes_allocated
         self._missed_bytes = 0
