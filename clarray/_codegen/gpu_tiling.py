@@ -50,7 +50,7 @@ def options(nest: Nest, target: Target) -> Options:
         "block": [n for n in (2, 4, 1) if n * len(nest.values) <= _BODY_SIZE],
     }
     if nest.inner:
-        return {**common, "steps": (8, 2, 16, 1), "waves": (1, 4, 8)}
+        return {**common, "steps": (8, 2, 16, 1), "waves": (1, 4, 8, 2)}
     return {**common, "steps": (2, 4, 8), "team": (16, 4, 32, 8)}
 
 
@@ -175,9 +175,14 @@ def _tile_reduction(nest: Nest, tiling: Tiling, target: Target, choice: Choice) 
     tiling = _widened(nest, tiling, choice, VECTOR_BYTES)
     is_columnwise = tiling.lane != tiling.column
     if not is_columnwise:
+        if len(nest.passes) == 1 and "group" not in choice and (tiling.rows or rows * 64 >= busy):
+            # A group keeps its place until its last row is done, so small ones waste less.
+            tiling = replace(tiling, group=min(tiling.group, (2 if tiling.rows else 4) * WARP))
         tiling = _with_team(nest, tiling, target, choice)
-    # More than one wave of tiles, so that the last, which is not full, matters less.
-    run = ceil_div(tiling.length * rows, choice.get("waves", 2) * busy)
+    # With more waves of tiles the last, which is not full, matters less. But down columns, each
+    # wave leaves as many partial results as there are work-items.
+    waves = choice.get("waves", 1 if is_columnwise else 8 if tiling.rows else 2)
+    run = ceil_div(tiling.length * rows, waves * busy)
     # Partial sums of bytes are eight times as wide as what they add up.
     total_size = max(nest.values[n].dtype.itemsize for n in nest.reductions)
     widening = total_size // _item_size(nest, tiling) if is_columnwise else 1

@@ -43,7 +43,8 @@ def _method(array_type: type[Shell], ufunc: np.ufunc, method: str) -> Callable[.
     is_primitive = ufunc in ops.UFUNCS and (
         method == "__call__" or (method == "reduce" and ops.UFUNCS[ufunc][0].identity is not None)
     )
-    in_numpy = getattr(ufunc, method) if is_primitive else None
+    # Unless `out` is named, NumPy warns of a `where`, and it drops a user's None on the way here.
+    in_numpy = partial(getattr(ufunc, method), out=(None,) * ufunc.nout) if is_primitive else None
     return with_shortcuts(partial(_dispatch, array_type, ufunc, method), in_numpy)
 
 
