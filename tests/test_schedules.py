@@ -113,6 +113,16 @@ def test_an_update_in_place_by_columns_does_each_once(kernel_device, columns):
     check(centre, sample((20, columns), "i4"))
 
 
+@pytest.mark.parametrize("shape", [(5301, 199), (7, 1501, 101)])
+def test_bands_of_rows_that_lie_far_apart(kernel_device, shape):
+    def by_columns(x):
+        doubled = x * 2
+        return np.stack([doubled.sum(-2), x.argmax(-2), x.argmin(-2)]) + doubled[..., -1, :]
+
+    check(by_columns, sample(shape, "i4"))
+    check(lambda x: x.sum(axis=tuple(range(x.ndim - 1))), sample(shape, "i8")[..., 1:, :])
+
+
 @pytest.mark.parametrize("columns", [17, 47])
 def test_a_long_sum_of_columns_may_take_the_memory_of_what_it_is_added_to(kernel_device, columns):
     table, start = sample((700, columns), "i8"), sample(columns, "i8", 1)

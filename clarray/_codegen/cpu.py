@@ -80,7 +80,9 @@ class CpuWriter(Writer):
     def each_step(self, start: str, stop: str) -> Iterator[str | None]:
         name = self.var(self.tiling.column)
         if self.lane != self.tiling.column:
-            with self.block(f"for (long {name} = {start}; {name} < {stop}; {name}++)"):
+            parts = self.tiling.column_parts
+            stride = self.arguments.size("parts", parts) if self.tiling.is_interleaved else 1
+            with self.block(f"for (long {name} = {start}; {name} < {stop}; {name} += {stride})"):
                 yield name
             return
         step = f"(ulong)next / {self.width}"

@@ -22,9 +22,9 @@ _LONGEST_ROW = 1 << 16
 # Lanes that run down columns leave the rest of each row for the next tile to find in the cache.
 _COLUMN_BAND = 64
 _LONGEST_COLUMN = 256
-# Rows this far apart are separate streams to the prefetcher, which follows only so many. Keeping
-# to that number doubles the speed of a large sum.
-_FAR_BYTES = 256
+# Rows this long or more are separate streams to the prefetcher, which follows only so many, and
+# only one in a page. So a large array's band has that many rows, far apart: 2 to 3 times as fast.
+_FAR_BYTES = 64
 _PREFETCHED_ROWS = 16
 _UNCACHED_ELEMENTS = 1 << 20
 # Cores take work-items as they come free, which evens out a slow one.
@@ -90,6 +90,7 @@ def _in_bands(nest: Nest, tiling: Tiling, scale: int) -> Tiling:
         for _, at, dtype, *_ in streams
     ):
         band, longest = _PREFETCHED_ROWS, 2 * _PREFETCHED_ROWS
+        tiling = replace(tiling, is_interleaved=tiling.length > max(band * scale, longest))
     if tiling.length > max(band * scale, longest):
         return tiling.parted(band * scale, 1, part_is_fastest=False)
     return tiling

@@ -36,6 +36,8 @@ class Tiling:
     column_chunk: int = 1
     column_parts: int = 1
     part_is_fastest: bool = True
+    is_interleaved: bool = False
+    """On a CPU, whether the parts of a row take its elements in turn, instead of a run each."""
     across: Var | None = None
     """On a CPU, an outer variable that a tile takes a vector's width of, to transpose blocks."""
     team: int = 1

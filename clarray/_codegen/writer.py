@@ -186,8 +186,11 @@ class Writer(ABC):
                 part = self.let_index(f"part - {band} * {parts}")
                 first_row = self.let_index(f"{band} * {rows}")
                 last_row = self.let_index(f"min({first_row} + {rows}, {last_row})")
-            start = self.let_index(f"{part} * {chunk}")
-            stop = self.let_index(f"{part} + 1 == {parts} ? {stop} : {start} + {chunk}")
+            if tiling.is_interleaved:
+                start = part
+            else:
+                start = self.let_index(f"{part} * {chunk}")
+                stop = self.let_index(f"{part} + 1 == {parts} ? {stop} : {start} + {chunk}")
         row_loop = f"for ({self.index_type} row = {first_row}; row < {last_row}; row++)"
         with self.block(row_loop if tiling.rows else ""):
             self.unflatten("row", {self.var(var): var.extent for var in tiling.rows})
