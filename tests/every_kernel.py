@@ -172,13 +172,13 @@ def random_bits(xp):
 
 def planted():
     """A generated kernel, in a buffer that is one element short."""
-    with mock.patch.object(pool, "_size_class", lambda nbytes: nbytes - 4):
+    with mock.patch.object(pool, "_sizes_for", lambda nbytes: [nbytes - 4] * 2):
         x = clarray.ones(LENGTH, "f4")
         x.device.tape.flush()
 
 
 def main(names):
-    pool._size_class = lambda nbytes: max(nbytes, 1)  # Rounding up would hide an overrun.
+    pool._sizes_for = lambda nbytes: [max(nbytes, 1)] * 2  # Rounding up would hide an overrun.
     if names == ["planted"]:
         planted()
         return

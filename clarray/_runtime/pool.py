@@ -160,7 +160,7 @@ class Pool:
 
     def _find_shelf(self, nbytes: int) -> tuple[int, list[Allocation]]:
         self.check_buffer_size(nbytes)
-        roomy, snug = _size_class(nbytes), max(ceil_div(nbytes, ALIGNMENT), 1) * ALIGNMENT
+        snug, roomy = _sizes_for(nbytes)
         first = self._first_in_class.setdefault(roomy, snug)
         size = min(first if snug <= first else roomy, self.largest_block)
         return size, self._shelves.setdefault(size, [])
@@ -236,7 +236,7 @@ def access_flags(is_writable: bool) -> int:
     return int(cl.mem_flags.READ_WRITE if is_writable else cl.mem_flags.READ_ONLY)
 
 
-def _size_class(nbytes: int) -> int:
-    """Round up by at most a sixteenth, so that arrays of nearly one size share a shelf."""
-    step = max(ALIGNMENT, 1 << max(nbytes.bit_length() - 5, 0))
-    return max(ceil_div(nbytes, step), 1) * step
+def _sizes_for(nbytes: int) -> list[int]:
+    """The least that will do, and its class: up to a sixteenth more, which near sizes share."""
+    steps = ALIGNMENT, max(ALIGNMENT, 1 << max(nbytes.bit_length() - 5, 0))
+    return [max(ceil_div(nbytes, step), 1) * step for step in steps]
