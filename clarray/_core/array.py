@@ -14,7 +14,7 @@ from clarray._core import elementwise, fallback, host, views
 from clarray._core.attributes import Flags, Flat
 from clarray._core.conversions import Conversions
 from clarray._core.functions import warn_if_imaginary_is_lost
-from clarray._core.handle import Handle, host_handle
+from clarray._core.handle import Handle
 from clarray._core.indexing import Indexing
 from clarray._core.memory import Memory
 from clarray._core.numbers import example_of
@@ -25,7 +25,6 @@ from clarray._core.ufunc_calls import checked_order
 from clarray._dtypes import DType, NDArray, checked
 from clarray._layout import Shape, common_order, order_like
 from clarray._quantization import QuantizedDType
-from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.selection import as_device
 
@@ -234,17 +233,8 @@ class ClArray(Operators, Indexing, Conversions, Memory):
     # Copies
 
     def copy(self, order: str = "C") -> Self:
-        return self._copied(self.handle.dtype, order if order == "C" else checked_order(order, "C"))
-
-    def _copied(self, dtype: DType, order: Any) -> Self:
-        handle = self.handle
-        is_large = handle.form is not None and handle.form.size >= handle.device.min_kernel_size
-        if is_large or (at_hand := self._small()) is None:
-            handle = elementwise.copy(handle, dtype, order)
-        else:
-            counters.host_ops += 1
-            handle = host_handle(handle.device, at_hand.astype(dtype, order))
-        return self._wrap(handle, None, self.is_scalar)
+        order = order if order == "C" else checked_order(order, "C")
+        return self._wrap(elementwise.copy(self.handle, None, order), None, self.is_scalar)
 
     def astype(
         self,
@@ -271,7 +261,7 @@ class ClArray(Operators, Indexing, Conversions, Memory):
                 return self
         if self.handle.dtype.kind == "c" and self._small() is None:  # Otherwise NumPy warns.
             warn_if_imaginary_is_lost(self.dtype, dtype)
-        return self._copied(dtype, order)
+        return self._wrap(elementwise.copy(self.handle, dtype, order), None, self.is_scalar)
 
     def fill(self, value: Any) -> None:
         if np.ndim(example_of(value)):

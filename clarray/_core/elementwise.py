@@ -13,7 +13,7 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._core import host
 from clarray._core.functions import COPY, WHERE, Function, ops_of
-from clarray._core.handle import Handle, new_handle
+from clarray._core.handle import Handle, host_handle, new_handle
 from clarray._core.mirror import Mirror
 from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._dtypes import BOOL, FLOAT64, DType, checked, real_part
@@ -31,6 +31,7 @@ from clarray._layout import (
     named_order,
     order_like,
 )
+from clarray._runtime.counters import counters
 from clarray._runtime.device import Device
 from clarray._runtime.selection import default_device
 
@@ -207,8 +208,12 @@ def _usual_step(
 
 
 def copy(source: Handle, dtype: DType | None = None, order: str = "K") -> Handle:
-    options, form = _copy_options(dtype or source.dtype, order), source.form
-    is_large = form is not None and form.size >= source.device.min_kernel_size
+    device, about = source.device, source.form or source.host
+    is_large = about.size >= device.min_kernel_size  # type: ignore[union-attr]
+    if not is_large and (array := source.at_hand()) is not None:
+        counters.host_ops += 1
+        return host_handle(device, array.astype(dtype or array.dtype, order))  # type: ignore[call-overload]
+    options = _copy_options(dtype or about.dtype, order)  # type: ignore[union-attr]
     quick = record_quickly(COPY, source, None, True, None, options) if is_large else None
     return quick or call(COPY, (source,), None, options)[0]
 
@@ -222,6 +227,12 @@ def assign(target: Handle, value: Any) -> Handle:
     """`target[...] = value`, for a handle or a NumPy scalar."""
     if not target.writeable:
         raise ValueError("assignment destination is read-only")
+    if target.host is not None and target.device.min_kernel_size:  # It is open, and in no trace.
+        is_array = type(value) is Handle
+        if not is_array or (value.host is not None and value.device is target.device):
+            counters.host_ops += 1
+            COPY(value.host if is_array else value, target.host)
+            return target
     if type(value) is Handle:
         is_alike = value.form is target.form and value.start == target.start
         if is_alike and value.storage is target.storage is not None:

@@ -12,7 +12,7 @@ from clarray._core import elementwise, host
 from clarray._core.dequantizing import call_on_values, has_quantized
 from clarray._core.mirror import REFUSALS, Mirror, guard
 from clarray._core.nested import leaves, map_leaves
-from clarray._core.shell import Shell, device_among
+from clarray._core.shell import ONLY_READING, Shell, device_among
 from clarray._dtypes import NDArray, is_supported
 from clarray._runtime.callers import warn
 from clarray._runtime.counters import counters
@@ -57,7 +57,7 @@ def run(
         timed("host" if is_by_choice else "fallback", name),
         guard(device) if device else nullcontext(),
     ):
-        return _Call(array_type, name, args, kwargs, is_by_choice).run(function)
+        return _Call(array_type, name, function, args, kwargs, is_by_choice).run()
 
 
 class _Call:
@@ -65,11 +65,12 @@ class _Call:
         self,
         array_type: type[Shell],
         name: str,
+        function: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         is_by_choice: bool,
     ) -> None:
-        self.is_by_choice = is_by_choice
+        self.function, self.is_by_choice = function, is_by_choice
         self.array_type, self.name, self.args = array_type, name, args
         self.kwargs = {key: value for key, value in kwargs.items() if key != "device"}
         self.wanted_device = kwargs.get("device")
@@ -83,7 +84,8 @@ class _Call:
         if self.arrays:
             self._count(elementwise.device_of([array.handle for array in self.arrays]))
         # Any array may be written, through `out`, a flag or a callback. The mirror sees which.
-        mutable = [array.handle for array in self.arrays if not array.is_scalar]
+        may_write = function not in ONLY_READING
+        mutable = [array.handle for array in self.arrays if may_write and not array.is_scalar]
         self.mirror = Mirror([array.handle for array in self.arrays], mutable, is_by_choice)
         self.returned_as: dict[int, Any] = {id(out): out for out in leaves(kwargs.get("out"))}
         """What the caller gets when NumPy returns one of its arguments."""
@@ -98,7 +100,7 @@ class _Call:
         self.device = device
         return device
 
-    def run(self, function: Callable[..., Any]) -> Any:
+    def run(self) -> Any:
         self._warn_if_large()
         on_host = {}
         for array in self.arrays:
@@ -107,7 +109,7 @@ class _Call:
             self.returned_as[id(on_host[id(array)])] = array
         args, kwargs = map_leaves(lambda x: on_host.get(id(x), x), (self.args, self.kwargs))
         try:
-            result = function(*args, **kwargs)
+            result = self.function(*args, **kwargs)
         except REFUSALS:
             self.mirror.restore_blanks()
             raise

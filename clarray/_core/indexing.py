@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from clarray._core import elementwise, views
+from clarray._core import elementwise, small_keys, views
 from clarray._core.functions import warn_if_imaginary_is_lost
 from clarray._core.handle import Handle, host_handle
 from clarray._core.numbers import converted
@@ -32,6 +32,8 @@ class Indexing(Shell):
         ):
             is_array = kind is type(self) and not key.is_scalar
             if is_array or (items := views.basic_index(key)) is None:
+                if (few := small_keys.read(self, key)) is not None:
+                    return self._wrap(few)
                 picked: Self = ROUTINES[operator.getitem](self, key)
                 return picked
             key = items
@@ -64,7 +66,8 @@ class Indexing(Shell):
         is_array = kind is type(self) and not key.is_scalar
         items = (key,) if kind in PLAIN_INDICES else None if is_array else views.basic_index(key)
         if items is None:
-            ROUTINES[operator.setitem](self, key, value)
+            if not small_keys.write(self, key, value):
+                ROUTINES[operator.setitem](self, key, value)
             return
         handle = self.handle
         if handle.writeable:

@@ -49,12 +49,12 @@ class Mirror:
         self._windows: dict[Storage, _Window] = {}
         self._host_handles: list[Handle] = []
         self._blanks: dict[Handle, int] = {}
-        uses = [(handle, False) for handle in read] + [(x, x.writeable) for x in written]
-        for handle, _ in uses:  # Before any blank one is given memory.
+        uses = dict.fromkeys(read, False) | {handle: handle.writeable for handle in written}
+        for handle in uses:  # Before any blank one is given memory.
             handle.join_trace()
             if handle.storage is not None:
                 handle.storage.check_host_access()
-        for handle, may_write in uses:
+        for handle, may_write in uses.items():
             self._include(handle, may_write)
         for window in self._windows.values():
             window.handle.settled(window.is_writable)
@@ -76,12 +76,13 @@ class Mirror:
         if handle.storage is not None and handle.storage.is_blank and handle.root.follows_views:
             self._blanks[handle.root] = handle.storage.nbytes
             handle.root.move_to_host_if_blank()
-        if handle.storage is None:
+        if handle.storage is None or handle.form is None:
             handle.device.check_open()
             self._host_handles.append(handle)
-        elif handle.size:
-            start, stop = handle.layout.span
-            window = self._windows.setdefault(handle.storage, _Window(handle, start, stop, False))
+        elif handle.form.size:
+            start, stop = handle.start + handle.form.span[0], handle.start + handle.form.span[1]
+            if (window := self._windows.get(handle.storage)) is None:
+                window = self._windows[handle.storage] = _Window(handle, start, stop, False)
             window.start, window.stop = min(window.start, start), max(window.stop, stop)
             window.is_writable |= may_write
 
@@ -96,10 +97,10 @@ class Mirror:
         if handle.host is not None:
             array = handle.host if handle.writeable else handle.host.view()
         elif handle.size:
-            assert handle.storage is not None
+            assert handle.storage is not None and handle.form is not None
             window = self._windows[handle.storage]
             assert window.memory is not None
-            array = handle.layout.over(window.memory, window.start)
+            array = handle.form.layout.over(window.memory, window.start - handle.start)
         else:
             array = np.empty(handle.shape, handle.dtype)
         if not handle.writeable:

@@ -12,13 +12,14 @@ from clarray import _ops as ops
 from clarray._core import fallback, ufunc_calls
 from clarray._core.numbers import TracedNumber, converted, pinned
 from clarray._core.quick_ufuncs import apply, apply_in_place
-from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell
+from clarray._core.shell import ROUTINES, SCALAR_TYPES, Shell, borrow
+from clarray._dtypes import SUPPORTED
 
 KNOWN_TYPES = (Shell, np.ndarray, TracedNumber)
 """Any other type that takes part in NumPy's dispatch is left to handle the call itself."""
 
 _Binary = Callable[[Any, Any], Any]
-_new = object.__new__
+_new, _ndarray = object.__new__, np.ndarray
 _SINGLE_RESULT = frozenset(ufunc for ufunc in ops.UFUNCS if ufunc.nout == 1)
 
 
@@ -40,6 +41,8 @@ def _binary(ufunc: np.ufunc, is_forward: bool = True) -> _Binary:
     def operator(self: Shell, other: Any) -> Any:
         if type(other) is type(self):
             other = other.handle
+        elif type(other) is _ndarray and other.dtype in SUPPORTED:
+            other = borrow(other, self.handle.device)
         elif type(other) not in SCALAR_TYPES:
             if _defers_to(other) or _is_repetition(ufunc, self, other):
                 return NotImplemented
@@ -61,6 +64,8 @@ def _in_place(ufunc: np.ufunc) -> _Binary:
             apply_in_place(ufunc, self.handle, other.handle)
         elif type(other) in SCALAR_TYPES:
             apply_in_place(ufunc, self.handle, other)
+        elif type(other) is _ndarray and other.dtype in SUPPORTED:
+            apply_in_place(ufunc, self.handle, borrow(other, self.handle.device))
         else:
             return ufunc(self, other, out=(self,))
         return self
@@ -95,14 +100,16 @@ def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
 
 
 def apply_plainly(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The short cut for a ufunc of ordinary ClArrays and numbers. None for any other call."""
+    """The short cut for a ufunc of ordinary arrays and numbers. None for any other call."""
     first, other, is_first = inputs[0], inputs[1] if len(inputs) > 1 else None, True
-    if type(first) in SCALAR_TYPES:
+    if type(first) in SCALAR_TYPES or type(first) is _ndarray:
         first, other, is_first = other, first, False
     if not isinstance(first, Shell) or first.is_quantized or ufunc not in _SINGLE_RESULT:
         return None
     if type(other) is type(first):
         other = other.handle
+    elif type(other) is _ndarray and other.dtype in SUPPORTED:
+        other = borrow(other, first.handle.device)
     elif type(other) not in SCALAR_TYPES and len(inputs) > 1:
         return None
     return first._wrap_result(apply(ufunc, first.handle, other, is_first))

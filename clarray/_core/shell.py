@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from clarray._core.elementwise import WEAK_TYPES
-from clarray._core.handle import BORROWED, Handle
+from clarray._core.handle import BORROWED, Handle, host_handle
 from clarray._core.host import prefers_host
 from clarray._dtypes import SUPPORTED, NDArray, checked
 from clarray._runtime.device import Device
@@ -16,6 +16,8 @@ from clarray._runtime.selection import default_device
 
 ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {}
 """clarray's implementations of NumPy's functions, which `_routines` fills in."""
+ONLY_READING: set[Callable[..., Any]] = set()
+"""NumPy's functions that are known to change no argument, so that none need be sent back."""
 
 SCALAR_TYPES = frozenset({bool, *WEAK_TYPES, *(dtype.type for dtype in SUPPORTED)})
 _SIZED = (Handle, np.ndarray)
@@ -102,12 +104,13 @@ def handle_of(value: Any, device: Device | None = None) -> Handle:
 
 def borrow(value: Any, device: Device | None) -> Handle:
     """A handle over host data, for the length of one call."""
-    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
-        raise NoKernel  # Masked arrays and matrices have rules of their own.
-    array = np.asarray(value)
-    array = array.astype(checked(array.dtype), copy=False)
-    handle = Handle(device or default_device(), array, writeable=array.flags.writeable)
-    handle.snapshots = BORROWED
+    if type(value) is not np.ndarray or value.dtype not in SUPPORTED:
+        if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap):
+            raise NoKernel  # Masked arrays and matrices have rules of their own.
+        value = np.asarray(value)
+        value = value.astype(checked(value.dtype), copy=False)
+    handle = host_handle(device or default_device(), value)
+    handle.snapshots, handle.writeable = BORROWED, value.flags.writeable
     return handle
 
 

@@ -17,7 +17,7 @@ from clarray._core.shell import Shell
 def with_shortcuts(
     routine: Callable[..., Any],
     in_numpy: Callable[..., Any] | None,
-    bound: small_calls.Bound = small_calls.as_broadcast,
+    bound: small_calls.Bound | None = small_calls.as_broadcast,
 ) -> Callable[..., Any]:
     """Without a function `in_numpy`, the routine itself sees to small arrays."""
 

@@ -72,11 +72,12 @@ def call(
     first: Shell,
     args: Sequence[Any],
     kwargs: dict[str, Any],
-    bound: Bound,
+    bound: Bound | None,
 ) -> Any:
     """The result, or NotImplemented if the routine must see to it. `first` is one of the arrays.
 
-    The function must refuse to write to a read-only array, as `ufunc.at` does not.
+    With no `bound`, NumPy makes a result of any size. The function must refuse to write to a
+    read-only array, as `ufunc.at` does not.
     """
     if first.is_quantized:
         return NotImplemented
@@ -89,10 +90,10 @@ def call(
             if not _OPTION_TYPES.issuperset(map(type, kwargs.values())):
                 kwargs = dict(zip(kwargs, _unwrapped(kwargs.values(), first, pairs)))
                 values = [*given, *kwargs.values()]
-            elif bound is not as_broadcast:
+            elif bound not in (as_broadcast, None):
                 values = [*given, *kwargs.values()]
         is_alone = len(values) == 1 and args[0] is first
-        if not is_alone and bound(values) >= first.handle.device.min_kernel_size:
+        if bound and not is_alone and bound(values) >= first.handle.device.min_kernel_size:
             return NotImplemented
         result = _wrapped(first, pairs, function(*given, **kwargs))
     except _NotPlain:

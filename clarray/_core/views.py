@@ -15,18 +15,17 @@ from clarray._layout import Layout, Shape, dense, order_like
 from clarray._runtime.storage import Storage
 
 PLAIN_INDICES = frozenset({int, slice, NoneType, EllipsisType})
+_ADVANCED_TYPES = (np.ndarray, list, bool, np.bool_)
 
 
 def basic_index(key: Any) -> tuple[Any, ...] | None:
     """The key as a tuple, if it selects a view; None if it is an advanced index."""
-    items = key if type(key) is tuple else (key,)
-    for item in items:
-        if type(item) not in PLAIN_INDICES:
-            break
-    else:
-        return items
-    basic = [x if type(x) in PLAIN_INDICES else _as_integer(x) for x in items]
-    return None if any(x is NotImplemented for x in basic) else tuple(basic)
+    basic = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) not in PLAIN_INDICES and (item := _as_integer(item)) is None:
+            return None
+        basic.append(item)
+    return tuple(basic)
 
 
 def indexed(source: Handle, items: tuple[Any, ...]) -> tuple[Handle, bool]:
@@ -146,14 +145,14 @@ def _coordinates(whole: Layout, offset: int) -> NDArray:
     return found
 
 
-def _as_integer(item: Any) -> Any:
+def _as_integer(item: Any) -> int | None:
     """NumPy treats booleans and 0-d arrays as advanced indices, but integer scalars as basic."""
-    is_array = hasattr(item, "shape") and not (
-        np.isscalar(item) or getattr(item, "is_scalar", False)
-    )
-    if is_array or isinstance(item, bool | np.bool_):
-        return NotImplemented
+    if isinstance(item, _ADVANCED_TYPES):
+        return None
+    is_scalar = isinstance(item, np.generic) or getattr(item, "is_scalar", False)
+    if not is_scalar and hasattr(item, "shape"):
+        return None
     try:
         return operator.index(item)
     except TypeError:
-        return NotImplemented
+        return None

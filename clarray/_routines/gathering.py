@@ -11,11 +11,10 @@ import numpy as np
 from clarray import _ops as ops
 from clarray._codegen.procedures.count import MAX_WEIGHTS
 from clarray._codegen.procedures.scatter import MAX_CLAIMS
-from clarray._core import algorithms, calls, primitives
+from clarray._core import algorithms, calls, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.repeating import repeatable
-from clarray._core.shell import is_small_work
 from clarray._dtypes import INT64, real_part
 from clarray._layout import Form, Layout, Shape, broadcast_shapes
 from clarray._routines.creation import asarray, ones
@@ -66,16 +65,17 @@ class Selection:
         size = prod(rest) * prod(self.index_shape)
         if not size or lacks_precision(array) or not _is_aligned(handle.form):
             return True
-        return size < handle.device.min_kernel_size and is_small_work(
-            [array[(slice(1),) * array.ndim], *self.indices.values()]
-        )
+        handles = [handle, *(index.handle for index in self.indices.values())]
+        return host.prefers_host(handle.device, size, handles, None)
 
     def read(self) -> ClArray:
-        arrays = list(map(_in_storage, (self.array, *self.indices.values())))
-        return _read(tuple(self.indices), self.position, *arrays)
+        array, indices = _in_storage(self.array), self.indices.values()
+        if array.device.shares_memory and not any(index.handle.form for index in indices):
+            return Selection(array, self.indices, self.position).gather()  # NumPy weights them.
+        return _read(tuple(self.indices), self.position, array, *map(_in_storage, indices))
 
     def gather(self) -> ClArray:
-        """As `read`, once all the arrays are in storages."""
+        """As `read`, for an array in a storage."""
         source = self.array.handle
         layout, unit = self._layout_in(source), real_part(source.dtype).itemsize
         distances = self._weighted({axis: source.strides[axis] // unit for axis in self.indices})

@@ -16,7 +16,7 @@ from clarray._core.array import ClArray
 from clarray._core.handle import Handle
 from clarray._core.indexing import as_assigned
 from clarray._core.numbers import TracedNumber, converted
-from clarray._core.shell import SCALAR_TYPES, FasterInNumPy, NoKernel, is_small_work
+from clarray._core.shell import ONLY_READING, SCALAR_TYPES, FasterInNumPy, NoKernel, is_small_work
 from clarray._dtypes import INT64, DType
 from clarray._routines.checks import checked_indices
 from clarray._routines.creation import asarray, full
@@ -31,6 +31,8 @@ from clarray._routines.operands import (
 from clarray._routines.registry import implements
 
 __all__: list[str] = []
+
+ONLY_READING.add(operator.getitem)
 
 
 @implements(operator.getitem)

@@ -147,7 +147,7 @@ def concatenate(
     device = elementwise.device_of([x.handle for x in arrays if isinstance(x, ClArray)])
     parts = [handle_of(x.ravel() if axis is None else x, device) for x in arrays]
     along = 0 if axis is None else axis
-    if host.prefers_host(device, sum(part.size for part in parts), parts, None):
+    if host.prefers_host(device, max(part.size for part in parts), parts, None):
 
         def join(*each: Any) -> Any:
             return np.concatenate(each, along, dtype=dtype, casting=casting)

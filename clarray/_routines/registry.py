@@ -28,16 +28,18 @@ _QUICK_IF_SMALL = {
     *(np.cumsum, np.cumprod, np.cumulative_sum, np.cumulative_prod, np.ufunc.accumulate),
     *(np.dot, np.vdot, np.matmul, np.vecdot, np.convolve, np.correlate, np.bincount),
     *(np.sort, np.argsort, np.searchsorted, np.nonzero, np.flatnonzero, np.argwhere),
-    *(np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.append),
     *(np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.angle, np.fft.fftshift),
     *(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.fft2, np.fft.ifft2),
-    *(np.copyto, operator.getitem, operator.setitem),
+    *(np.copyto, np.ufunc.reduceat),
 }
 # So do these, whose results can be far larger than their arguments.
-_GROWING: dict[Callable[..., Any], small_calls.Bound] = {
+_GROWING: dict[Callable[..., Any], small_calls.Bound | None] = {
+    # One upload of the whole beats a step for each part.
+    **dict.fromkeys((np.concatenate, np.append, np.stack, np.column_stack)),
+    **dict.fromkeys((np.hstack, np.vstack, np.dstack)),
     **dict.fromkeys((np.zeros_like, np.ones_like, np.full_like), small_calls.as_product),
     **dict.fromkeys((np.tile, np.repeat, np.outer, np.inner), small_calls.as_product),
-    **dict.fromkeys((np.kron, np.tensordot, np.einsum), small_calls.as_product),
+    **dict.fromkeys((np.kron, np.tensordot, np.einsum, np.resize), small_calls.as_product),
     np.pad: small_calls.as_padded,
 }
 # In a compiled function, any other routine pins the numbers that it is given.
@@ -75,7 +77,9 @@ def implements(
         on_small = in_numpy or getattr(own, "_implementation", own)
         if own in _GROWING:
             public = with_shortcuts(with_fallback, on_small, _GROWING[own])
-        elif own in _QUICK_IF_SMALL or hasattr(routine, "is_in_numpy_if_small"):
+        elif hasattr(routine, "is_in_numpy_if_small"):
+            public = with_shortcuts(with_fallback, on_small, None)
+        elif own in _QUICK_IF_SMALL:
             public = with_shortcuts(with_fallback, on_small)
         elif not takes_quantized:  # The others make views or new arrays, or only look.
             public = with_shortcuts(with_fallback, None)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from clarray._core.array import run_in_numpy
-from clarray._core.shell import ROUTINES
+from clarray._core.shell import ONLY_READING, ROUTINES
+from clarray._core.shortcuts import with_shortcuts
 from clarray._routines.registry import Routine, implements
 
 
@@ -22,12 +23,14 @@ def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine],
 
 
 def on_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that NumPy's tuned libraries run by design: a host operation, not a fallback."""
+    """A function that NumPy's tuned libraries run by design, and that changes no argument."""
 
-    @functools.wraps(function)
     def in_numpy(*args: Any, **kwargs: Any) -> Any:
         return run_in_numpy(function, args, kwargs, is_by_choice=True)
 
-    in_numpy.__module__ = function.__module__.replace("numpy", "clarray")
-    ROUTINES[function] = in_numpy
-    return in_numpy
+    undispatched = function._implementation  # type: ignore[attr-defined]
+    public = functools.wraps(function)(with_shortcuts(in_numpy, undispatched, None))
+    public.__module__ = function.__module__.replace("numpy", "clarray")
+    ROUTINES[function] = public
+    ONLY_READING.add(undispatched)
+    return public

@@ -137,6 +137,10 @@ class Queue:
         return event
 
     @property
+    def is_idle(self) -> bool:
+        return self._queued == self._complete
+
+    @property
     def has_transfers(self) -> bool:
         return bool(self._transfers)
 

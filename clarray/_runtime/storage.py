@@ -170,7 +170,10 @@ class Storage:
                     queue = self.device.queue
                     block = queue.pool.allocate(self.nbytes)
                     if self.staged is not None and self.nbytes:
-                        queue.write(block, 0, self.staged)
+                        if block.memory is not None and queue.is_idle:  # A tenth of the time.
+                            copy_on_host(block.memory[: self.nbytes], self.staged, "to the device")
+                        else:
+                            queue.write(block, 0, self.staged)
                         counters.bytes_to_device += self.nbytes
                     self.block, self.staged = block, None
         return self.block
