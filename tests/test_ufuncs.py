@@ -326,6 +326,20 @@ def test_signed_integer_powers_wrap(kernel_device, dtype):
         y**x
 
 
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.kind in "iu"], ids=str)
+def test_quotients_are_exact_beside_multiples_of_the_divisor(kernel_device, dtype):
+    """A CPU divides in floats. Each row has one magnitude, so that whole vectors take one path."""
+    rng, bits = np.random.default_rng(0), np.iinfo(dtype).max.bit_length()
+    tops = np.array([2**n - 1 for n in range(2, bits + 1)], dtype)[:, None]
+    numbers = rng.integers(tops // 2, tops, (len(tops), 2048), dtype, endpoint=True)
+    divisors = np.maximum(numbers[:, ::-1] >> rng.integers(0, bits, 2048, dtype), 1)
+    signs = rng.choice([1, -1 if dtype.kind == "i" else 1], (2, 2048)).astype(dtype)
+    multiples = numbers // divisors * divisors
+    a = np.stack([multiples - 1, multiples, multiples + 1]) * signs[0]
+    b = np.broadcast_to(divisors * signs[1], a.shape)
+    check([np.floor_divide, np.remainder, np.fmod], (a.ravel(), b.ravel()))
+
+
 @pytest.mark.parametrize("dtypes", [("i8", "u8"), ("u8", "i8"), ("i1", "u8")], ids="-".join)
 def test_signed_and_unsigned_integers_compare_exactly(kernel_device, dtypes):
     comparisons = [np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal]

@@ -9,13 +9,32 @@ U integer_magnitude(T a) {
     return to_MASK(a < K(0)) != (MASK)(0) ? -to_U(a) : to_U(a);
 }
 
+// C's `a / b`. A CPU divides integers one by one, but floats by the vector.
+T integer_quotient(T a, T b) {
+#if LANES > 1 && BITS <= 16
+    // The half keeps it far from any whole number. One divisor's reciprocal is taken only once.
+    float_v middle = to_float(a) + copysign((float_v)(0.5f), to_float(a));
+    return to_T(to_int(middle * ((float_v)(1.0f) / to_float(b))));
+#elif LANES > 1 && defined(cl_khr_fp64)
+    // Below 2**52, a quotient can't round up to the next whole number.
+    ulong_v high_bits = to_ulong(integer_magnitude(a) | integer_magnitude(b)) >> 52;
+    if (BITS < 64 || !ANY(high_bits != (ulong_v)(0))) return to_T(to_double(a) / to_double(b));
+#endif
+    return a / b;
+}
+
+// C's `a % b`.
+T integer_rest(T a, T b) {
+    return a - integer_quotient(a, b) * b;
+}
+
 T unsigned_divide(T a, T b) {
-    T quotient = a / (b == K(0) ? K(1) : b);
+    T quotient = integer_quotient(a, b == K(0) ? K(1) : b);
     return b == K(0) ? K(0) : quotient;
 }
 
 T unsigned_remainder(T a, T b) {
-    return a % (b == K(0) ? K(1) : b);
+    return integer_rest(a, b == K(0) ? K(1) : b);
 }
 
 // Dividing by 0, or the most negative number by -1, would trap on a CPU.
@@ -24,7 +43,7 @@ T signed_safe_divisor(T b) {
 }
 
 T signed_fmod(T a, T b) {
-    return a % signed_safe_divisor(b);
+    return integer_rest(a, signed_safe_divisor(b));
 }
 
 T signed_remainder(T a, T b) {
@@ -34,7 +53,7 @@ T signed_remainder(T a, T b) {
 
 T signed_floor_divide(T a, T b) {
     T divisor = signed_safe_divisor(b);
-    T quotient = a / divisor;
+    T quotient = integer_quotient(a, divisor);
     T rest = a - quotient * divisor;
     quotient -= rest != K(0) && (rest ^ b) < K(0) ? K(1) : K(0);
     return b == K(0) ? K(0) : b == K(-1) ? to_T(-to_U(a)) : quotient;
