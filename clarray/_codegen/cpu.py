@@ -58,6 +58,10 @@ class CpuWriter(Writer):
 
     @contextmanager
     def each_tile(self) -> Iterator[None]:
+        # PoCL maps a kernel's constants from a file. Until something has read their page, a load of
+        # one under an empty mask, as in `x < 0` where none is, takes 30 times as long.
+        self.dialect.definitions["landmark"] = "__constant char landmark = 1;"
+        self.line("(void)*(volatile __constant char *)&landmark;")
         share = self.arguments.size("share", self.tiles_per_item)
         first = self.let_index(f"get_global_id(0) * {share}")
         last = self.let_index(f"min({first} + {share}, {self.arguments.size('tiles', self.tiles)})")
