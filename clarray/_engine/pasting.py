@@ -39,7 +39,7 @@ def pasted(step: Step, nbytes: int, own: list[bool], has_prior: bool) -> Step | 
     """
     is_map = step.reduced is None and not (step.cycles or step.gathered or step.callee)
     axes = _box(step.out, nbytes) if is_map and type(step.op) is ops.Op else None
-    if axes is None or not _pays(axes):
+    if axes is None or not _pays(axes, has_prior):
         return None
     shape, extents = tuple(axis.whole for axis in axes), tuple(axis.extent for axis in axes)
     out = dense(step.out.dtype, shape)
@@ -80,10 +80,12 @@ def _box(view: Layout, nbytes: int) -> list[_Axis] | None:
     return None if rest else axes
 
 
-def _pays(axes: list[_Axis]) -> bool:
+def _pays(axes: list[_Axis], has_prior: bool) -> bool:
     *outer, row = axes
     if row.whole <= SHORT_AXIS and all(axis.extent == axis.whole for axis in outer):
         return bool(outer)  # The row is unrolled, so the choice is made as the kernel is written.
+    if row.whole <= SHORT_AXIS and not has_prior:
+        return False  # In place, the short row and the axis before it may run as one.
     margin = max(row.origin, row.whole - row.origin - row.extent)
     has_quick_rows = not margin or (
         row.whole >= _SHORTEST_ROW and margin <= row.whole // EDGE_SHARE
