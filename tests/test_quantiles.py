@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from compositions import check_composition, check_kernels, check_on_device
-from helpers import assert_same, counting
+from helpers import assert_same, counting, only_kernels, sample
 from parity import cases
 
 import clarray
+from clarray._routines import networks
 
 
 @cases("""
@@ -78,6 +79,45 @@ def test_partition(device, axis):
 @cases("""
     np.median(a, 0), np.quantile(d, [0.25, 1], 0, keepdims=True), np.median(t, (0, 1))
     x = a.copy(); x[2, ::3] = np.nan; np.median(x, 0), np.quantile(x, 0.5, 0)
+    x = a.copy(); x[2, ::3] = np.nan; np.percentile(x, [[0], [70]], 1, method="higher")
+    np.quantile(i, [0, 1], 0), np.percentile(u, 30, 0, method="midpoint"), np.nanmedian(u, 0)
 """)
 def test_short_rows(device, case):
     check_kernels(case)
+
+
+@pytest.mark.parametrize("length", range(2, 17))
+def test_a_network_sorts_every_row_of_zeros_and_ones(length):
+    """Then it sorts any row."""
+    rows = np.arange(1 << length)[:, None] >> np.arange(length) & 1
+    layers = list(rows.T)
+    for low, high in networks._comparisons(length):
+        layers[low], layers[high] = layers[low] & layers[high], layers[low] | layers[high]
+    np.testing.assert_array_equal(np.stack(layers, 1), np.sort(rows))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", "f4", "f8"])
+@pytest.mark.parametrize("window", [(1, 2), (3, 3), (4, 4)], ids=str)
+def test_a_median_filter_is_one_kernel(kernel_device, window, dtype):
+    image = sample((37, 45), dtype)
+    if image.dtype.kind == "f":
+        image[5, 5], image[20, 20], image[30, 30:33] = np.nan, np.inf, -np.inf
+    x = clarray.asarray(image)
+
+    def filtered(a):
+        return np.median(np.lib.stride_tricks.sliding_window_view(a, window), (-1, 2))
+
+    with only_kernels() as work:
+        result = filtered(x)
+    assert work.kernels_launched == 1
+    assert_same(result, filtered(image))
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4"])
+@pytest.mark.parametrize("axis", [0, 2])
+def test_short_rows_of_integers_are_sorted_by_kernels(kernel_device, axis, dtype):
+    values = sample((5, 101, 3), dtype)
+    x = clarray.asarray(values)
+    with only_kernels():
+        ordered = np.sort(x, axis)
+    assert_same(ordered, np.sort(values, axis))

@@ -9,8 +9,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarray._core.shell import NoKernel
 from clarray._core.ufunc_calls import ABSENT
-from clarray._dtypes import FLOAT64
+from clarray._dtypes import FLOAT64, computed_as
+from clarray._engine.step import SHORT_AXIS
+from clarray._layout import Shape
 from clarray._routines.creation import asarray
+from clarray._routines.networks import ranked
 from clarray._routines.operands import (
     delivered,
     miniature,
@@ -123,8 +126,16 @@ def sort_complex(a: Any) -> Any:
 
 
 def median_of(a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> Any:
-    rows, shape = _sorted_rows(a, axis, keepdims, skips_nan)
-    if skips_nan and rows.dtype.kind == "f":
+    (source,) = on_one_device(a)
+    axes, shape = _reduction(source, axis, keepdims)
+    skips_nan = skips_nan and source.dtype.kind == "f"
+    if not skips_nan and (layers := ranked(source, axes)):
+        dtype = np.mean(miniature(source)).dtype
+        middle: Any = layers[(len(layers) - 1) // 2 : len(layers) // 2 + 1]
+        total: Any = sum(each.astype(computed_as(dtype)) for each in middle)
+        return _shaped((total / len(middle)).astype(dtype, "C"), shape)
+    rows = _sorted_rows(source, axes, skips_nan)
+    if skips_nan:
         count = _count_numbers(rows)
         ranks = np.maximum(count - asarray([1, 0], device=rows.device), 0) // 2
         middle = np.take_along_axis(rows, ranks, -1)
@@ -155,15 +166,20 @@ def quantiles_of(
     if dtype is None or not is_known or fractions.dtype.kind not in "iuf" or not fractions.size:
         raise NoKernel
     skips_nan = function in (np.nanquantile, np.nanpercentile) and source.dtype.kind == "f"
-    rows, shape = _sorted_rows(source, axis, keepdims, skips_nan)
+    axes, shape = _reduction(source, axis, keepdims)
+    layers = [] if skips_nan or fractions.size > SHORT_AXIS else ranked(source, axes)
+    rows = None if layers else _sorted_rows(source, axes, skips_nan)
+    length = math.prod(source.shape[n] for n in axes)
     is_whole = fractions.dtype.kind != "f"
     fractions = fractions.astype(FLOAT64) if is_whole else fractions
     # Positions are worked out on the host, unless each row has its own.
-    last = np.maximum(_count_numbers(rows) - 1, 0) if skips_nan else np.intp(rows.shape[-1] - 1)
+    last = np.maximum(_count_numbers(rows) - 1, 0) if skips_nan else np.intp(length - 1)
     positions = last.astype(fractions.dtype) * fractions
 
     def at(ranks: Any) -> Any:
         ranks = np.minimum(ranks.astype(np.intp), last)
+        if rows is None:
+            return np.stack([layers[rank] for rank in ranks], -1)
         return np.take_along_axis(rows, ranks, -1) if skips_nan else np.take(rows, ranks, -1)
 
     if method in _PICKING or (is_whole and method == "linear"):
@@ -172,28 +188,29 @@ def quantiles_of(
         below = np.floor(positions)
         share = positions - below if method == "linear" else (np.ceil(positions) - below) / 2
         values = _interpolated(at(below), at(below + 1), share, dtype)
-    values = values if skips_nan else _spreading_nan(values, rows)
+    values = values if skips_nan or layers else _spreading_nan(values, rows)
     return _shaped(np.moveaxis(values, -1, 0).astype(dtype, "C"), (*np.shape(q), *shape))
 
 
-def _sorted_rows(a: Any, axis: Any, keepdims: Any, skips_nan: bool) -> tuple[Any, list[int]]:
-    """The array with the reduced axes merged, last and sorted; and the reduction's shape."""
-    (source,) = on_one_device(a)
-    everything = range(source.ndim)
-    axes = normalize_axis_tuple(everything if axis is None else axis, source.ndim)
-    kept = [n for n in everything if n not in axes]
-    is_short = math.prod(source.shape[n] for n in axes) <= _MAX_SORTED_ON_CPU
+def _reduction(source: Any, axis: Any, keepdims: Any) -> tuple[Shape, list[int]]:
+    """The reduced axes, and the result's shape."""
+    axes = normalize_axis_tuple(range(source.ndim) if axis is None else axis, source.ndim)
+    if keepdims is not ABSENT and keepdims:
+        return axes, [1 if n in axes else extent for n, extent in enumerate(source.shape)]
+    return axes, [extent for n, extent in enumerate(source.shape) if n not in axes]
+
+
+def _sorted_rows(source: Any, axes: Shape, skips_nan: bool) -> Any:
+    """A matrix in which these axes are merged, last and sorted."""
+    kept = [n for n in range(source.ndim) if n not in axes]
+    length = math.prod(source.shape[n] for n in axes)
     # To skip NaN, NumPy would loop over the rows in Python.
-    if source.dtype.kind == "c" or not (kept and (is_short or skips_nan)):
+    if source.dtype.kind == "c" or not (kept and (length <= _MAX_SORTED_ON_CPU or skips_nan)):
         prefer_numpy_on_cpu(source)
     if source.dtype.kind == "c":
         raise NoKernel
-    shape = [source.shape[n] for n in kept]
     rows = source.transpose(*kept, *axes) if source.ndim else source
-    rows = np.sort(rows.reshape(math.prod(shape), -1))
-    if keepdims is not ABSENT and keepdims:
-        shape = [1 if n in axes else extent for n, extent in enumerate(source.shape)]
-    return rows, shape
+    return np.sort(rows.reshape(-1, length))
 
 
 def _count_numbers(rows: Any) -> Any:

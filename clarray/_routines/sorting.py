@@ -9,8 +9,10 @@ from clarray._core import algorithms
 from clarray._core.array import ClArray
 from clarray._core.shell import FasterInNumPy, NoKernel
 from clarray._dtypes import INT64
+from clarray._engine.step import SHORT_AXIS
 from clarray._routines.checks import refuse_if_any
 from clarray._routines.creation import asarray
+from clarray._routines.networks import ranked
 from clarray._routines.operands import (
     as_array,
     is_in_numpys_reach,
@@ -106,6 +108,9 @@ def _sorted(source: Any, axis: Any, is_tracked: bool, **options: Any) -> Any:
     if axis is None or not source.ndim:
         source, axis = source.ravel(), axis or 0
     axis = normalize_axis_index(axis, source.ndim)
+    is_plain = not is_tracked and source.dtype.kind in "biu"  # Equal values can't be told apart.
+    if is_plain and source.shape[axis] <= SHORT_AXIS and (layers := ranked(source, [axis])):
+        return np.stack(layers, axis)
     is_last = axis == source.ndim - 1
     rows: Any = source if is_last else np.moveaxis(source, axis, -1)
     ordered = algorithms.sorted_rows(rows.handle, is_tracked, is_in_numpys_reach(source))
