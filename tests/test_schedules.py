@@ -46,6 +46,12 @@ def test_rows_at_any_alignment(kernel_device, name, dtype, shape):
     check(PROGRAMS[name], sample(shape, dtype))
 
 
+@pytest.mark.parametrize("name", ["near rolls", "far roll", "part of a roll"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_channels_roll_with_their_pixels(kernel_device, name, step):
+    check(lambda x: PROGRAMS[name](x[:, ::step, ::step]), sample((6, 131, 3), "u1"))
+
+
 def transpose_in_place(x):
     x[...] = x.transpose(0, 2, 1) + x[:, :1]
     return x

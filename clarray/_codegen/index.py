@@ -78,6 +78,21 @@ class Index(NamedTuple):
 
         return linear(self.constant, ((replace(atom), factor) for atom, factor in self.terms))
 
+    def wrapping_with(self, var: Var | None) -> Index:
+        """The same, with any variable given inside the wrap of the axis that it runs on from.
+
+        So `3 * (x % n) + c` becomes `(3 * x + c) % (3 * n)`.
+        """
+        if var is None:
+            return self
+        step = self.coefficient(var)
+        for atom, factor in self.terms:
+            if isinstance(atom, Wrap) and not atom.clamps and factor == step * var.extent:
+                inner = linear(0, [(atom.inner, var.extent), (of(var), 1)])
+                joined = wrapped(inner, atom.extent * var.extent)
+                return linear(0, [(self, 1), (of(atom), -factor), (of(var), -step), (joined, step)])
+        return self
+
     def in_units(self, unit: int, extra: int = 0) -> Index:
         """From bytes to items of `unit` bytes, moved by `extra` items."""
         terms = tuple((atom, factor // unit) for atom, factor in self.terms)

@@ -15,8 +15,8 @@ _SCRATCH_ALIGNMENT = 128
 def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
     """Merge the axes that memory lets run as one, and unroll the short ones that remain."""
     unrolled = set(short)
-    while pair := _mergeable(nest):
-        slow, fast = pair
+    while pair := _mergeable(nest, unrolled):
+        slow, fast, wrapping = pair
         merged = Var(fast.number, slow.extent * fast.extent)
         if slow in unrolled and fast in unrolled:
             unrolled.add(merged)
@@ -24,7 +24,7 @@ def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
             [merged if var == fast else var for var in domain if var != slow]
             for domain in (nest.outer, nest.inner)
         )
-        nest = _substitute(nest, [{slow: Index(), fast: of(merged)}], outer, inner)
+        nest = _substitute(nest, [{slow: Index(), fast: of(merged)}], outer, inner, wrapping)
     axes = [var for var in nest.outer if var in unrolled]
     if not axes:
         return nest
@@ -83,23 +83,35 @@ def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tupl
     return parts, total, nbytes
 
 
-def _mergeable(nest: Nest) -> tuple[Var, Var] | None:
-    """Two variables such that one step of the first is a whole run of the second, everywhere."""
-    parts = [part for index in nest.indices() for part in index.parts()]
-    for domain in (nest.outer, nest.inner):
-        for slow, fast in permutations(domain, 2):
-            if all(p.coefficient(slow) == p.coefficient(fast) * fast.extent for p in parts):
-                return slow, fast
+def _mergeable(nest: Nest, short: set[Var]) -> tuple[Var, Var, Var | None] | None:
+    """Two variables such that one step of the first is a whole run of the second, everywhere.
+
+    Last comes any short variable that must first be moved inside wraps, as a rolled image's
+    channel is.
+    """
+    for wrapping in (None, *(var for var in nest.outer if var in short)):
+        indices = [index.wrapping_with(wrapping) for index in nest.indices()]
+        parts = [part for index in indices for part in index.parts()]
+        for domain in (nest.outer, nest.inner):
+            for slow, fast in permutations(domain, 2):
+                if all(p.coefficient(slow) == p.coefficient(fast) * fast.extent for p in parts):
+                    return slow, fast, wrapping
     return None
 
 
 def _substitute(
-    nest: Nest, copies: Sequence[Mapping[Var, Index]], outer: Sequence[Var], inner: Sequence[Var]
+    nest: Nest,
+    copies: Sequence[Mapping[Var, Index]],
+    outer: Sequence[Var],
+    inner: Sequence[Var],
+    wrapping: Var | None = None,
 ) -> Nest:
     """One copy of the nest's body for each substitution; the copies share what they can."""
     builder = Builder()
     for values in copies:
-        changed = {index: index.substituted(values) for index in nest.indices()}
+        changed = {
+            index: index.wrapping_with(wrapping).substituted(values) for index in nest.indices()
+        }
 
         def move(value: Value, changed: dict[Index, Index] = changed) -> Value:
             return value._replace(at=changed[value.at]) if value.at.terms else value
