@@ -6,9 +6,10 @@ The templates in `_ops.py` and the functions in this folder's .cl files use thes
     MASK, U       the signed and the unsigned integer vector as wide as T; conditions are MASKs
     int_v, ...    a vector of a fixed type
     K(x)          the number x as a T; x may be a name that `_number` knows
-    to_X, as_X    convert, or reinterpret, to T, U, MASK or a fixed type
+    to_X, as_X    convert, or reinterpret, to any of these types
     LANES, BITS   the vector width, and the bits in one lane of T
-    IS_POCL       for `#if`: whether the driver is PoCL
+    IS_POCL, HAS_FLOAT64      for `#if`: whether the driver is PoCL, and the device has double
+    WIDEST        the vector type of the device's widest float
     ANY(m)        whether the condition holds in any lane
     vload_half, vstore_half   the built-ins of the right width
 
@@ -55,8 +56,8 @@ class ScalarOp(Op):
 class Dialect:
     """Writes the expressions of one kernel and collects the definitions that they need."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, has_float64: bool = False) -> None:
+        self.width, self._has_float64 = width, has_float64
         self.suffix = str(width) if width > 1 else ""
         self.definitions: dict[str, str] = {}
 
@@ -123,7 +124,9 @@ class Dialect:
         # C promotes narrow scalars to signed int, whose overflow is undefined.
         unsigned = "u" + _INTEGERS[size if self.suffix else max(size, 4)]
         generic = {"T": scalar_type(real), "MASK": _INTEGERS[size], "U": unsigned}
+        generic["WIDEST"] = "double" if self._has_float64 else "float"
         facts = {"LANES": self.suffix or "1", "BITS": str(size * 8), "IS_POCL": _IS_POCL}
+        facts["HAS_FLOAT64"] = str(int(self._has_float64))
 
         def replace(match: re.Match[str]) -> str:
             word = match[0]

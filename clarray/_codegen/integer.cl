@@ -15,10 +15,10 @@ T integer_quotient(T a, T b) {
     // The half keeps it far from any whole number. One divisor's reciprocal is taken only once.
     float_v middle = to_float(a) + copysign((float_v)(0.5f), to_float(a));
     return to_T(to_int(middle * ((float_v)(1.0f) / to_float(b))));
-#elif LANES > 1 && defined(cl_khr_fp64)
+#elif LANES > 1 && HAS_FLOAT64
     // Below 2**52, a quotient can't round up to the next whole number.
     ulong_v high_bits = to_ulong(integer_magnitude(a) | integer_magnitude(b)) >> 52;
-    if (BITS < 64 || !ANY(high_bits != (ulong_v)(0))) return to_T(to_double(a) / to_double(b));
+    if (BITS < 64 || !ANY(high_bits != (ulong_v)(0))) return to_T(to_WIDEST(a) / to_WIDEST(b));
 #endif
     return a / b;
 }

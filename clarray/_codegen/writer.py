@@ -49,7 +49,7 @@ class Writer(ABC):
         self.nest = replace(nest, inner=(*tiling.rows, tiling.column, *across))
         self.tiling = tiling
         self.target = target
-        self.dialect = Dialect(width)
+        self.dialect = Dialect(width, target.has_float64)
         self.arguments = Arguments(index_dtype)
         self.index_type = scalar_type(index_dtype)
         self.names: dict[int, Names] = {}
