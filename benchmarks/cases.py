@@ -203,6 +203,17 @@ _ALGORITHMS = {
         ("xp.histogram(a, 64, (0, 1))[0]", "f4"),
         ("xp.interp(a, b, c)", "f8, sorted table, f8 table"),
     ],
+    "image": [
+        ("a // 7", "u1 | i2 | i4 | i8"),
+        ("a % 7", "u1 | i4"),
+        ("a < 0", "f4"),
+        ("xp.pad(a, [(0, 0), (2, 2), (2, 2), (0, 0)])", "u1 nhwc3"),
+        ("xp.roll(a, 3, axis=2)", "u1 nhwc3"),
+        ("xp.max(a, axis=0)", "u1 oddsquare | u2 cube"),
+        ("xp.sort(a, axis=-1)", "u1 nhwc3"),
+        ("xp.median(a, axis=0)", "f4 wide"),
+        ("xp.median(xp.lib.stride_tricks.sliding_window_view(a, (3, 3)), (2, 3))", "u1 square"),
+    ],
     "matmul": [
         ("xp.matmul(a, b)", "f4 square, f4 row | f4 row, f4 square | f4 thin, f4 three"),
         ("xp.matmul(a, b)", "f4 batch | f4 tiny"),

@@ -46,6 +46,7 @@ LOOPS = {
     "a[i, i] = 1": 1,
     "a[i, 0] = a[i - 1, 0] + b[i, 1]": 4,
     "float(a[i, i])": 2,
+    "a[[i, 0], 0] = b[[0, i], 1]": 2,
 }
 GROUPS = {
     "view of a small array": VIEWS,

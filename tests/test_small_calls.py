@@ -86,3 +86,59 @@ def test_a_large_result_of_small_arrays_is_made_on_the_device(gpu, grow):
     assert work.kernels_launched > 0
     assert work.bytes_to_device < result.nbytes / 10
     assert_same(result, grow(values))
+
+
+KEYS = [
+    [3, -1, 3],
+    np.array([[1], [2]], "u1"),
+    (np.arange(3), [0, 5, 9]),
+    (slice(2, 6), None, [True] + [False] * 9),
+    (..., np.array([1, 2]), np.int64(4)),
+    (7, ..., np.arange(10) > 6),
+]
+
+
+@pytest.mark.parametrize("rows", [10, 10_000])
+@pytest.mark.parametrize("key", KEYS, ids=str)
+def test_a_few_elements_are_picked_and_placed_with_no_kernel(key, rows):
+    want = np.arange(rows * 10.0).reshape(rows, 10)
+    with device_with(min_kernel_size=None, as_gpu=False, strict=True) as device:
+        x = clarray.asarray(want)
+        before = x + 0
+        clarray.synchronize()
+        with counting() as work:
+            picked = x[key]
+            x[key] = picked * -2
+    assert work.kernels_launched == 0 or not device.shares_memory
+    assert_same(picked, want[key])
+    assert_same(before, want)
+    want[key] *= -2
+    assert_same(x * 1, want)
+
+
+def test_a_few_elements_are_placed_only_after_recorded_work_has_read_them(device):
+    x = clarray.zeros(100_000)
+    for step in range(80):
+        doubled = x * 2
+        x[[5, 6]] = step + 1
+        assert doubled[[5, 7]].tolist() == [2 * step, 0]
+
+
+def test_picking_batches_sends_nothing_back_to_the_device(gpu):
+    values = np.arange(400_000.0).reshape(-1, 10)
+    x, rng = clarray.asarray(values), np.random.default_rng(0)
+    with counting() as work:
+        for rows in rng.integers(0, len(values), (100, 4)):
+            assert_same(x[rows] + 1, values[rows] + 1)
+        total = x.sum()
+    assert total == values.sum()
+    assert work.bytes_to_device < values.nbytes / 100
+
+
+def test_many_small_parts_are_joined_in_one_step(gpu):
+    values = np.arange(100_000.0).reshape(100, -1)
+    parts = list(map(clarray.asarray, values))
+    with counting() as work:
+        joined = np.concatenate(parts)
+    assert (work.kernels_launched, work.bytes_to_device) == (0, values.nbytes)
+    assert_same(joined, values.ravel())
