@@ -124,6 +124,20 @@ def test_random_keys_read_and_write_as_in_numpy(kernel_device):
         assert_same(x, data)
 
 
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1), (2, 1, 0), (1, 0, 2)], ids=str)
+def test_picked_slabs_keep_their_order(kernel_device, axes):
+    data, index = sample((6, 5, 7), "i4"), np.array([[5, 0], [2, 2], [1, -1]])
+    x, axis = clarray.asarray(data).transpose(axes), axes.index(0)
+    key = (*[slice(None)] * axis, index)
+    with only_kernels():
+        picked, taken = x[(*key[:-1], clarray.asarray(index))], np.take(x, index, axis, mode="wrap")
+    want = data.transpose(axes)[key]
+    assert picked.strides == want.strides
+    assert taken.flags.c_contiguous
+    assert_same(picked, want)
+    assert_same(taken, want)
+
+
 def test_a_gather_fuses_with_what_surrounds_it(kernel_device):
     table, index = sample(1000, "f4"), np.random.default_rng(0).integers(-1000, 1000, (50, 70))
     x, picks = clarray.asarray(table), clarray.asarray(index)

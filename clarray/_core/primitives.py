@@ -80,12 +80,14 @@ def cycled(source: Handle, length: int) -> Handle:
     return _run(recipe, source, lambda a: a.take(range(length), -1, mode="wrap"))
 
 
-def gather(source: Handle, layout: Layout, distances: Handle) -> Handle:
+def gather(source: Handle, layout: Layout, distances: Handle, order: Shape | None) -> Handle:
     """The elements of `layout`, a view of the source's storage, each moved by its distance.
 
-    Distances are int64, count real numbers, and must stay within the source.
+    Distances are int64, count real numbers, and must stay within the source. The result's axes lie
+    in this order.
     """
-    step, bounds = _gather_step(source.form, layout.moved(-source.start), describe(distances))
+    layout = layout.moved(-source.start)
+    step, bounds = _gather_step(source.form, layout, describe(distances), order)
     result = Handle.unwritten(source.device, step.out)
     sources = [source, elementwise.kernel_source(distances), *bounds]
     tape_of(source.device).record(step, result, sources)
@@ -161,17 +163,15 @@ _has_kernel = lru_cache(maxsize=4096)(elementwise.has_kernel)
 
 @lru_cache(maxsize=1024)
 def _gather_step(
-    source: Form, layout: Layout, distances: Description
+    source: Form, layout: Layout, distances: Description, order: Shape | None
 ) -> tuple[Step, list[np.int64]]:
     shape, dtype, unit = layout.shape, layout.dtype, real_part(layout.dtype).itemsize
     bounds = [np.int64((outer - inner) // unit) for outer, inner in zip(source.span, layout.span)]
     scalar = Layout(INT64, shape, (0,) * len(shape))
     moving = elementwise.kernel_layout(distances).broadcast_to(shape)
     inputs = layout.broadcast_to(shape), moving, scalar, scalar
-    dtypes = dtype, INT64, INT64, INT64
-    return Step(
-        _GATHER, shape, inputs, dtypes, dtype, dense(dtype, shape), gathered=source.layout
-    ), bounds
+    dtypes, out = (dtype, INT64, INT64, INT64), dense(dtype, shape, order)
+    return Step(_GATHER, shape, inputs, dtypes, dtype, out, gathered=source.layout), bounds
 
 
 @lru_cache(maxsize=1024)

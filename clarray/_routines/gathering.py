@@ -80,7 +80,8 @@ class Selection:
         layout, unit = self._layout_in(source), real_part(source.dtype).itemsize
         distances = self._weighted({axis: source.strides[axis] // unit for axis in self.indices})
         distances = distances if _is_aligned(distances.handle.form) else distances.copy()
-        moved = primitives.gather(source, layout, self._aligned(distances, layout).handle)
+        order = _result_order(source.form, tuple(self.indices), layout, self.position)
+        moved = primitives.gather(source, layout, self._aligned(distances, layout).handle, order)
         return ClArray._wrap_result(moved)
 
     def write(self, values: ClArray) -> None:
@@ -209,6 +210,15 @@ def _picked_layout(whole: Layout, axes: Shape, position: int, index_shape: Shape
 
 
 @lru_cache(maxsize=1024)
+def _result_order(source: Form, axes: Shape, result: Layout, position: int) -> Shape | None:
+    """C order, unless whole slabs are picked: they keep their order, as they do in NumPy."""
+    if source.layout.order[0] not in axes:
+        return None
+    own = range(position, position + len(result.shape) - len(source.shape) + len(axes))
+    return (*own, *(axis for axis in result.order if axis not in own))
+
+
+@lru_cache(maxsize=1024)
 def _is_aligned(form: Form | None) -> bool:
     return form is None or form.layout.is_aligned
 
@@ -248,7 +258,7 @@ def picked(array: Any, index: Any, axis: int = 0) -> Any:
     selection = Selection(array, {axis: index}, axis)
     if selection.is_for_numpy():
         return taken(array, index, axis)
-    return selection.read()
+    return selection.read().astype(array.dtype, "C", copy=False)
 
 
 def taken(array: Any, index: Any, axis: int) -> Any:
