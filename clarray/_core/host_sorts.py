@@ -14,7 +14,7 @@ from clarray._dtypes import NDArray
 
 # Rows go in blocks of about this many elements, whose temporaries stay in the cache.
 _BLOCK = 1 << 16
-# A shorter row is sorted in less time than threads take to start.
+# Fewer elements are sorted in less time than threads take to start.
 _MIN_SHARED_LENGTH = 1 << 17
 # Elsewhere `partition` has no vector code, and costs more than a second core saves.
 _HAS_FAST_PARTITION = platform.machine().lower() in ("x86_64", "amd64")
@@ -35,6 +35,7 @@ def argsort(cores: int, values: NDArray, out: NDArray) -> None:
 def _by_blocks(job: Callable[..., None], cores: int, values: NDArray, out: NDArray) -> None:
     values, out = (each.reshape(-1, values.shape[-1]) for each in (values, out))
     rows, length = values.shape
+    cores = cores if values.size >= _MIN_SHARED_LENGTH else 1
     step = max(_BLOCK // length, 1)
     blocks = [slice(start, start + step) for start in range(0, rows, step)]
     spare = max(cores // len(blocks), 1)
