@@ -224,6 +224,35 @@ def test_overlap_is_reported(device):
 
 
 @linux_only
+@pytest.mark.parametrize("length", [12, 100_000])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[[3, 4, 5, 6]] = y[:4]",
+        "x[np.arange(3, len(x))] = y[:-1]",
+        "x[3:] += y[:-1]",
+        "np.copyto(x[3:7], y[3::-1])",
+        "np.put(x, [3, 4, 5, 6], y[:4])",
+        "np.cumsum(y[:-1], out=x[3:])",
+        "np.add.at(x, [3, 4, 5, 6], y[:4])",
+        "np.subtract(y[3::-1], z[:4], out=x[1:5])",
+        "np.matmul(y[:4].reshape(2, 2), y[:4].reshape(2, 2), out=x[3:7].reshape(2, 2))",
+    ],
+)
+def test_writes_between_mappings_of_one_file(device, tmp_path, statement, length):
+    need(device, "host")
+    want = np.arange(length)
+    want.tofile(tmp_path / "data")
+    starts = {"x": 0, "y": 2, "z": 4}
+    mapped = {k: np.memmap(tmp_path / "data", want.dtype, "r+", 8 * n) for k, n in starts.items()}
+    arrays = {name: clarray.import_(memory) for name, memory in mapped.items()}
+    for _ in range(3):  # Later rounds take the short cuts.
+        exec(statement, {"np": np, **arrays})
+        exec(statement, {"np": np} | {name: want[start:] for name, start in starts.items()})
+        np.testing.assert_array_equal(mapped["x"], want)
+
+
+@linux_only
 def test_two_mappings_of_one_file_alias(kernel_device, tmp_path):
     need(kernel_device, "host")
     want = np.arange(5000, dtype=np.int32)

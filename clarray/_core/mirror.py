@@ -71,6 +71,37 @@ class Mirror:
             else:
                 window.memory = storage.download(window.start, window.stop)
                 window.original = window.memory.copy() if window.is_writable else None
+        exposed = [storage for storage in self._windows if storage.exposures]
+        while len(exposed) > 1:
+            self._unite(self._take_overlapping(exposed))
+
+    def _take_overlapping(self, storages: list[Storage]) -> dict[Storage, int]:
+        """Remove one, and those that their windows link to it. Gives where each window starts."""
+        starts = {storages[-1]: 0}
+        for known in (found := [storages.pop()]):
+            own = self._windows[known]
+            for other in list(storages):
+                window, distance = self._windows[other], known.distance_to(other)
+                if distance is not None and (
+                    own.start - window.stop < distance < own.stop - window.start
+                ):
+                    starts[other] = starts[known] + distance + window.start - own.start
+                    storages.remove(other)
+                    found.append(other)
+        return starts
+
+    def _unite(self, starts: dict[Storage, int]) -> None:
+        """NumPy tells overlap by address, so two mappings of one file must become one copy."""
+        placed: list[tuple[Any, int]] = [(self._windows[x], start) for x, start in starts.items()]
+        is_one_memory = len({address(window.memory) - start for window, start in placed}) == 1
+        if is_one_memory or not any(window.is_writable for window, _ in placed):
+            return
+        first = min(starts.values())
+        united = np.empty(max(start + w.memory.size for w, start in placed) - first, np.uint8)
+        for window, start in placed:
+            part = united[start - first :][: window.memory.size]
+            part[...] = window.memory
+            window.memory, window.original = part, part.copy() if window.is_writable else None
 
     def _include(self, handle: Handle, may_write: bool) -> None:
         if handle.storage is not None and handle.storage.is_blank and handle.root.follows_views:

@@ -150,10 +150,14 @@ class Tape:
     def bring_near(self, storage: Storage) -> None:
         """Let the host work on a storage with no further checks, until the device next uses it."""
         with self.device.lock:
-            if storage.slot == UNUSED and not (storage.exposures and self.has_exposed_memory):
+            if storage.slot != UNUSED:
+                return
+            if not storage.exposures:
                 storage.bring_near()
-                if storage.exposures:
-                    self._near_and_exposed.add(storage)
+            # NumPy might not see that two storages overlap.
+            elif not (self.has_exposed_memory or any(map(storage.aliases, self._near_and_exposed))):
+                storage.bring_near()
+                self._near_and_exposed.add(storage)
 
     def _admit(self, out: Storage, sources: Sequence[Any]) -> bool:
         """Apply the rules for protected and aliased memory, and say if the host sees any here."""
