@@ -17,6 +17,9 @@ import clarray
     a[j[...]], a[j[...], j[...]], a[[]], a[:, []], e[:, k], a[k[:0], 3]
     a[m], a[m[:, 0]], a[:, m[0]], t[m[:2, :3]], t[:, m[:3]], a[a > 99], c.T[m.T], a[m[:, 0], 1]
     a[j[...], ..., j[...]], a[xp.full(3, 2**64 - 1, "u8")], xp.take(e, [7], 1)
+    a[m[:0, 0]], t[:, m[0, :0]]
+    u[k] = np.int64(300); u[m] = np.int64(-1); u
+    v[[0], ::0]  # raises
     a[k + 4]  # raises
     a[k - 7]  # raises
     a[k, k[:3]]  # raises

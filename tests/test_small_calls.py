@@ -142,3 +142,16 @@ def test_many_small_parts_are_joined_in_one_step(gpu):
         joined = np.concatenate(parts)
     assert (work.kernels_launched, work.bytes_to_device) == (0, values.nbytes)
     assert_same(joined, values.ravel())
+
+
+def test_a_mask_and_an_index_of_its_shape_may_pick_many_elements(gpu):
+    x = clarray.ones((300, 1, 5))
+    with counting() as work:
+        picked = x[np.ones((300, 1), bool), np.zeros((300, 1), int)]
+    assert work.bytes_in_use >= picked.nbytes
+    assert_same(picked, np.ones((300, 300)))
+
+
+def test_a_boolean_index_of_an_empty_array_is_no_fallback():
+    with device_with(min_kernel_size=None, as_gpu=False, strict=True):
+        assert_same(clarray.zeros(0)[True], np.zeros((1, 0)))

@@ -55,7 +55,9 @@ def _plain_key(array: Shell, key: Any) -> tuple[Any, ...] | None:
     for position, item in enumerate(items):
         kind = type(item)
         if kind is slice:
-            kept *= len(range(prod(shape[axis : axis + 1]))[item])
+            if axis >= len(shape):
+                return None
+            kept *= len(range(shape[axis])[item])
         elif item is ...:
             stop = len(shape) - _axes_taken(items[position + 1 :])
             kept, axis = kept * prod(shape[axis:stop]), stop - 1
@@ -66,9 +68,10 @@ def _plain_key(array: Shell, key: Any) -> tuple[Any, ...] | None:
             index = items[position] = _plain(array, np.array(item) if is_listed else item)
             if index is None:
                 return None
-            if index.ndim and index.shape != index_shape:
-                picks, index_shape = picks * index.size, index.shape
-            if index.dtype.kind == "b":
+            is_mask = index.dtype.kind == "b"
+            if index.ndim and (is_mask or index.shape != index_shape):
+                picks, index_shape = picks * index.size, (-1,) if is_mask else index.shape
+            if is_mask:
                 axis += index.ndim - 1
         axis += 1
     size = kept * picks * prod(shape[axis:])

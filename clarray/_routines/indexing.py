@@ -67,11 +67,11 @@ def write(array: Any, key: Any, value: Any) -> None:
             return write(copy, key, value)
     mask = items[0] if len(items) == 1 and _is_mask(items[0]) else None
     if mask is not None and mask.shape == array.shape and value.__class__ in SCALAR_TYPES:
-        number = converted(value, partial(as_assigned, dtype=array.dtype))
+        number = converted(value, partial(_as_value, dtype=array.dtype))
         elementwise.assign(array.handle, elementwise.where(mask.handle, number, array.handle))
         return
     if not isinstance(value, ClArray):
-        given = converted(value, partial(as_assigned, dtype=array.dtype))
+        given = converted(value, partial(_as_value, dtype=array.dtype))
         if type(given) is TracedNumber:
             value = full((), given, device=array.device)
         else:
@@ -130,6 +130,11 @@ def _copy_on_device(array: Any, *operands: Any) -> Iterator[ClArray]:
     copy.handle.move_to_device()
     yield copy
     array[...] = copy
+
+
+def _as_value(value: Any, dtype: DType) -> Any:
+    """With an advanced index, NumPy casts its own scalars as it does arrays, with no check."""
+    return value.astype(dtype) if isinstance(value, np.number) else as_assigned(value, dtype)
 
 
 def _narrowed(value: Any, dtype: DType) -> Any:
@@ -207,7 +212,7 @@ def _select(array: ClArray, items: list[Any]) -> Selection:
     axis = 0
     for item, width in zip(items, widths):
         if _is_mask(item):
-            if item.shape != view.shape[axis : axis + width]:
+            if any(own not in (0, extent) for own, extent in zip(item.shape, view.shape[axis:])):
                 raise IndexError(f"a mask of shape {item.shape} does not fit shape {array.shape}")
             indices.update(enumerate(np.nonzero(item), axis))
         elif isinstance(item, ClArray):

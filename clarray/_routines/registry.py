@@ -30,7 +30,7 @@ _QUICK_IF_SMALL = {
     *(np.sort, np.argsort, np.searchsorted, np.nonzero, np.flatnonzero, np.argwhere),
     *(np.isposinf, np.isneginf, np.isreal, np.iscomplex, np.angle, np.fft.fftshift),
     *(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft, np.fft.fft2, np.fft.ifft2),
-    *(np.copyto, np.ufunc.reduceat),
+    *(np.copyto, np.ufunc.reduceat, operator.getitem, operator.setitem),
 }
 # So do these, whose results can be far larger than their arguments.
 _GROWING: dict[Callable[..., Any], small_calls.Bound | None] = {
