@@ -29,6 +29,7 @@ TIGHT_LIMITS = {
     "clarray._codegen.cpu_tiling._COLUMN_BAND": 4,
     "clarray._codegen.cpu_tiling._LONGEST_COLUMN": 8,
     "clarray._codegen.cpu_tiling._UNCACHED_ELEMENTS": 0,
+    "clarray._codegen.cpu_tiling._UNCACHED_NARROW_ELEMENTS": 0,
     "clarray._codegen.cpu_tiling._PREFETCHED_ROWS": 3,
     "clarray._codegen.cpu._STREAMED_BYTES": 0,
     "clarray._codegen.gpu_tiling._SHORTEST_RUN": 2,

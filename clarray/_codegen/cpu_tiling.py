@@ -27,6 +27,7 @@ _LONGEST_COLUMN = 256
 _FAR_BYTES = 64
 _PREFETCHED_ROWS = 16
 _UNCACHED_ELEMENTS = 1 << 20
+_UNCACHED_NARROW_ELEMENTS = 1 << 24
 # Cores take work-items as they come free, which evens out a slow one.
 _ITEMS_PER_CORE = 16
 # Cycles to combine the lanes of a reduction.
@@ -84,9 +85,13 @@ def _in_bands(nest: Nest, tiling: Tiling, scale: int) -> Tiling:
         if nest.is_inner(access.at) and tiling.lane in access.at.variables
     ]
     band, longest = _COLUMN_BAND if streams else _TILE, _LONGEST_COLUMN
-    is_large = tiling.length * prod(var.extent for var in tiling.outer) >= _UNCACHED_ELEMENTS
-    if is_large and any(
-        dtype.itemsize >= 4 and abs(at.stride_along(tiling.column)) * dtype.itemsize >= _FAR_BYTES
+    size = tiling.length * prod(var.extent for var in tiling.outer)
+    # Short bands leave many partial results, which must not outweigh narrow items.
+    partial = max(nest.values[number].dtype.itemsize for number in nest.reductions)
+    narrowest = min(4, partial) if size >= _UNCACHED_NARROW_ELEMENTS else 4
+    if size >= _UNCACHED_ELEMENTS and any(
+        dtype.itemsize >= narrowest
+        and abs(at.stride_along(tiling.column)) * dtype.itemsize >= _FAR_BYTES
         for _, at, dtype, *_ in streams
     ):
         band, longest = _PREFETCHED_ROWS, 2 * _PREFETCHED_ROWS
