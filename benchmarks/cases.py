@@ -221,6 +221,12 @@ _ALGORITHMS = {
         ("xp.einsum('ij,ij->i', a, b)", "f4 tall"),
         ("xp.convolve(a, b, 'same')", "f4, f4 few"),
     ],
+    "linalg": [
+        ("xp.linalg.inv(a)", "definite tiny"),
+        ("xp.linalg.det(a)", "definite tiny"),
+        ("xp.linalg.cholesky(a)", "definite tiny"),
+        ("xp.linalg.solve(a, b)", "definite tiny, f8 tiny"),
+    ],
     "fft": [
         ("xp.fft.fft(a)", "c8 pow2 | c8 rows | c16 rows"),
         ("xp.fft.rfft(a)", "f4 rows"),

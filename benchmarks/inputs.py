@@ -121,6 +121,8 @@ def _derive(library: Library, kind: str, n: int, stream: int) -> Any:
         return (uniform * min(n, 1000)).astype("i4")
     if kind == "sorted":
         return (library.xp.arange(n) / min(n, 1000)).astype("f4")
+    if kind == "definite":  # As 3 x 3 matrices, these have heavy diagonals.
+        return uniform + 4.0 * (library.xp.arange(n) % 9 % 4 == 0)
     dtype = np.dtype(kind)
     if dtype.kind == "b":
         return uniform < 0.5

@@ -73,7 +73,7 @@ def _extreme(ufunc: np.ufunc, identity: float, builtin: str, for_float: str) -> 
 ADD = _row(
     np.add, CHEAP, 0, b="{0} | {1}", iu=_wrapping("+"), f="{0} + {1}", c="complex_add({0}, {1})"
 )
-_row(np.subtract, iu=_wrapping("-"), f="{0} - {1}", c="complex_subtract({0}, {1})")
+SUBTRACT = _row(np.subtract, iu=_wrapping("-"), f="{0} - {1}", c="complex_subtract({0}, {1})")
 MULTIPLY = _row(
     np.multiply,
     identity=1,
@@ -82,7 +82,7 @@ MULTIPLY = _row(
     f="{0} * {1}",
     c="complex_multiply({0}, {1})",
 )
-_row(np.divide, SLOW, f="{0} / {1}", c="complex_divide({0}, {1})")
+DIVIDE = _row(np.divide, SLOW, f="{0} / {1}", c="complex_divide({0}, {1})")
 _floor_divide = _row(
     np.floor_divide,
     COSTLY,

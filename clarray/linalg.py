@@ -1,4 +1,4 @@
-"""`numpy.linalg`. Norms and products run on the device, and factorisations in NumPy's LAPACK."""
+"""`numpy.linalg`. Most factorisations run in NumPy's LAPACK, and the rest on the device."""
 
 import functools
 import operator
@@ -9,27 +9,29 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from clarray._core.shell import FasterInNumPy
 from clarray._dtypes import FLOAT64
+from clarray._routines import factorisations
 from clarray._routines.creation import eye
 from clarray._routines.operands import miniature, on_host, on_one_device
 from clarray._routines.registry import counterpart, in_numpy_if_small, names_of
-from clarray._routines.submodules import implements_in_submodule, on_the_host
+from clarray._routines.submodules import for_stacks, implements_in_submodule, on_the_host
 
 __all__ = names_of(np.linalg)
 
-cholesky = on_the_host(np.linalg.cholesky)
+cholesky = for_stacks(np.linalg.cholesky, factorisations.cholesky)
+det = for_stacks(np.linalg.det, factorisations.det)
+inv = for_stacks(np.linalg.inv, factorisations.inv)
+slogdet = for_stacks(np.linalg.slogdet, factorisations.slogdet)
+solve = for_stacks(np.linalg.solve, factorisations.solve)
+
 cond = on_the_host(np.linalg.cond)
-det = on_the_host(np.linalg.det)
 eig = on_the_host(np.linalg.eig)
 eigh = on_the_host(np.linalg.eigh)
 eigvals = on_the_host(np.linalg.eigvals)
 eigvalsh = on_the_host(np.linalg.eigvalsh)
-inv = on_the_host(np.linalg.inv)
 lstsq = on_the_host(np.linalg.lstsq)
 matrix_rank = on_the_host(np.linalg.matrix_rank)
 pinv = on_the_host(np.linalg.pinv)
 qr = on_the_host(np.linalg.qr)
-slogdet = on_the_host(np.linalg.slogdet)
-solve = on_the_host(np.linalg.solve)
 svd = on_the_host(np.linalg.svd)
 svdvals = on_the_host(np.linalg.svdvals)
 tensorinv = on_the_host(np.linalg.tensorinv)

@@ -158,6 +158,17 @@ def products(xp):
 
 
 @program
+def factorisations(xp):
+    for order in (3, 9):
+        stack = xp.asarray(sample((67, order, order), "f4") + 50 * np.eye(order, dtype="f4"))
+        yield xp.linalg.inv(stack)
+        yield xp.linalg.det(stack)
+        yield xp.linalg.cholesky(stack)
+        yield xp.linalg.solve(stack[0], stack[..., :2]) + 1
+    yield xp.linalg.solve(stack[0, :3, :3], table(xp, shape=(3, COLUMNS))) + 1
+
+
+@program
 def random_bits(xp):
     rng = xp.random.default_rng(1)
     for dtype in ("f8", "f4", "f4"):

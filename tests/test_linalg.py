@@ -61,9 +61,9 @@ def test_factorisations_are_not_fallbacks():
     matrix = np.array([[4.0, 1.0], [1.0, 3.0]])
     x = clarray.asarray(matrix, device=device_with(strict=True, min_kernel_size=0))
     with counting() as work:
-        inverse, (_, values, _) = clarray.linalg.inv(x), np.linalg.svd(x)
+        inverse, (_, values, _) = clarray.linalg.pinv(x), np.linalg.svd(x)
     assert (work.host_ops, work.fallbacks) == (2, 0)
-    assert_same(inverse, np.linalg.inv(matrix))
+    assert_same(inverse, np.linalg.pinv(matrix))
     assert_same(values, np.linalg.svd(matrix).S)
 
 

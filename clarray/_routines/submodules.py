@@ -7,7 +7,7 @@ from typing import Any
 from clarray._core.array import run_in_numpy
 from clarray._core.shell import ONLY_READING, ROUTINES
 from clarray._core.shortcuts import with_shortcuts
-from clarray._routines.registry import Routine, implements
+from clarray._routines.registry import Routine, implements, in_numpy_if_small
 
 
 def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine], Routine]:
@@ -20,6 +20,14 @@ def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine],
         return registered
 
     return register
+
+
+def for_stacks(function: Callable[..., Any], routine: Routine) -> Routine:
+    """As `on_the_host`, but with a routine that takes some of the large calls."""
+    public = implements_in_submodule(function)(in_numpy_if_small(routine))
+    public.__module__ = "clarray.linalg"
+    ONLY_READING.add(function._implementation)  # type: ignore[attr-defined]
+    return public
 
 
 def on_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
