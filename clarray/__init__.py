@@ -31,6 +31,7 @@ from clarray._quantization import *
 from clarray._routines.arithmetic import *
 from clarray._routines.array_api import *
 from clarray._routines.assembly import *
+from clarray._routines.bits import *
 from clarray._routines.builders import *
 from clarray._routines.calculus import *
 from clarray._routines.contractions import *

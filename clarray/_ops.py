@@ -149,8 +149,8 @@ _function(np.log, "log")
 _function(np.log2, "log2")
 _function(np.log10, "log10")
 _function(np.log1p, "log1p")
-_row(np.logaddexp, COSTLY, f="float_logaddexp({0}, {1})")
-_row(np.logaddexp2, COSTLY, f="float_logaddexp2({0}, {1})")
+_row(np.logaddexp, COSTLY, -np.inf, f="float_logaddexp({0}, {1})")
+_row(np.logaddexp2, COSTLY, -np.inf, f="float_logaddexp2({0}, {1})")
 
 # Trigonometry
 _row(np.sin, COSTLY, f="builtin_sin({0})", c="complex_sin({0})")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compositions import check_kernels, check_without_fallback, in_one_mode
+from compositions import check_kernels, check_on_device, check_without_fallback, in_one_mode
 from helpers import assert_same, counting, only_kernels, sample
 from parity import cases, check
 
@@ -87,10 +87,61 @@ def test_views_and_errors(device, case):
     check_without_fallback(case)
 
 
+@cases("""
+    xp.array([a, b]), xp.asarray((a.T, b.T), "i2"), xp.array([[a, i], [u, m]], ndmin=5)
+    xp.array([v, v], order="F").strides, xp.array([a.T, b.T]).strides, xp.array([[v], [v]])
+    xp.r_[0, a[0], 1.5, [2], h[0], s], xp.r_[True, m[0]], xp.r_[a, u], xp.r_[u[0], 3], xp.r_[a]
+    xp.c_[a.T, v, h[0]], xp.c_[t, t], xp.c_[a.ravel()], xp.c_[u, u], xp.c_[a[:1], 2]
+    xp.concatenate([a[:, 1:], u[:, :1]], 1, out=d), xp.stack([a, b], out=xp.ones((2, 6, n)))
+    xp.concatenate([a[:5], d[:1]], out=b[::-1]), xp.take(a, k, 0, out=a[:4])
+    a.flat[:: n + 1] = 7; b.flat[k] = 2.5; i.flat[1:7] = d.ravel()[:6]; u.flat[-1] = True; 0
+    a.flat[::-2], a.flat[k[:, None] - 3], a.flat[-1], a[1:].flat[2:]
+    xp.packbits(m), xp.packbits(i, 0), xp.packbits(u, -1, bitorder="little"), xp.packbits(m.T, 1)
+    xp.unpackbits(u * 37), xp.unpackbits(u * 37, 0, 13, "little"), xp.unpackbits(u.T, 1, -3)
+    xp.unpackbits(u, 1, 8 * n + 5), xp.unpackbits(u, 0, 0), xp.unpackbits(u[0, 0]) + 1
+""")
+def test_large_parts_stay_on_the_device(device, case):
+    if device.min_kernel_size:
+        check(case)
+    else:
+        check_on_device(device, case)
+
+
+@cases("""
+    xp.array([[a, b], [a]])  # raises
+    xp.array([a, b[1:]])  # raises
+    xp.r_[u[0], 300]  # raises
+    xp.r_[a, v]  # raises
+    xp.concatenate([a, b], out=d)  # raises
+    xp.concatenate([a[:5], b[:1]], out=i)  # raises
+    xp.concatenate([a[:5], b[:1]], out=d, dtype="f8")  # raises
+    xp.take(a, k, 0, out=b)  # raises
+    xp.take(a, k + 5, 0, out=b[:4])  # raises
+    a.flat[6 * n]  # raises
+    a.flat.__setitem__(k[::-1] + 6 * n, 1)  # raises
+    u.flat.__setitem__(slice(2), 300)  # raises
+    xp.packbits(a)  # raises
+    xp.packbits(m, 2)  # raises
+    xp.packbits(m, bitorder="middle")  # raises
+    xp.unpackbits(m)  # raises
+    xp.unpackbits(u, 0, -49)  # raises
+""")
+def test_bad_parts(device, case):
+    check(case)
+
+
+def test_an_array_of_large_arrays_moves_nothing(kernel_device):
+    x = clarray.asarray(sample((5, 9), "f4"))
+    with only_kernels() as work:
+        both = clarray.array([x, x + 1])
+    assert (work.bytes_to_host, work.bytes_to_device) == (0, 0)
+    assert_same(both, [x.to_numpy(), x.to_numpy() + 1])
+
+
 @in_one_mode
 @cases("""
     xp.pad(v, 2, "maximum"), xp.pad(v, 2, "reflect", reflect_type="odd"), xp.insert(v, k, 9)
-    xp.stack([a[0], a[1]], out=b[:2]), xp.trim_zeros([0, 1, 0]), xp.repeat(v, True)
+    xp.stack([a[1], a[2]], out=a[3:5]), xp.trim_zeros([0, 1, 0]), xp.repeat(v, True)
     xp.hstack([["x"], ["y"]]), xp.tile("x", 2), xp.atleast_1d(np.ma.array([1], mask=True))  # host
 """)
 def test_the_rest_runs_in_numpy(device, case):

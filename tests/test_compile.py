@@ -128,7 +128,7 @@ def test_what_could_not_be_done_again_is_refused(device, side):
     for function in (
         lambda y: y * np.linalg.pinv(x),
         lambda y: y * x.item(0),
-        lambda y: x.flat.__setitem__(0, 5),
+        lambda y: x.T.flat.__setitem__(0, 5),
         lambda y: state.update(total=state["total"] + y),
         lambda y: state.setdefault("sum", np.zeros_like(y)).__iadd__(y),
     ):

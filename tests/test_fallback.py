@@ -94,7 +94,7 @@ def test_each_fallback_counts_once(device):
         clarray.poly,
         np.subtract.reduce,
         clarray.ClArray.byteswap,
-        lambda x: x.flat[x],
+        lambda x: x[::-1].flat[x],
     ):
         with counting() as work:
             use(x)

@@ -123,3 +123,19 @@ def test_a_stored_mask_is_asked_without_a_kernel_on_a_cpu():
         assert got.is_scalar
     mask[...] = True
     assert mask.all()
+
+
+@pytest.mark.parametrize("ufunc", [np.logaddexp, np.logaddexp2])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_sums_of_logarithms(kernel_device, ufunc, dtype):
+    values = (sample((37, 301), dtype) * 200 + sample((37, 301), dtype, 1)) / 3
+    values[1], values[2, 5], values[3, 7], values[4, ::2] = -np.inf, np.inf, np.nan, -np.inf
+    x, exact, rtol = clarray.asarray(values), values.astype("g"), 20 * np.finfo(dtype).eps
+    calls = [lambda a, axis=axis: ufunc.reduce(a, axis) for axis in (0, 1)]
+    calls += [lambda a: ufunc.reduce(a[5:], None, where=a[5:] < 0, initial=1)]
+    if not kernel_device.shares_memory:
+        calls += [lambda a, axis=axis: ufunc.accumulate(a, axis) for axis in (0, 1)]
+    for call in calls:
+        with only_kernels():
+            result = call(x)
+        assert_same(result, call(exact).astype(dtype), rtol, rtol)

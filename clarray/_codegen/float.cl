@@ -9,12 +9,11 @@ T float_remainder(T a, T b) {
 // Dividing and then flooring would be off by one where the quotient rounds up to a whole number.
 T float_floor_divide(T a, T b) {
     T rest = builtin_fmod(a, b);
-    T quotient = (a - rest) / b;
+    T quotient = (b == K(0) ? a : a - rest) / b;
     quotient = rest != K(0) && (b < K(0)) != (rest < K(0)) ? quotient - K(1) : quotient;
     T whole = floor(quotient);
     whole = quotient - whole > K(0.5) ? whole + K(1) : whole;
-    T plain = a / b;
-    return b == K(0) ? plain : quotient == K(0) ? copysign(K(0), plain) : whole;
+    return quotient == K(0) ? copysign(K(0), a) * copysign(K(1), b) : whole;
 }
 
 T float_logaddexp(T a, T b) {

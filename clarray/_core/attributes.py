@@ -140,11 +140,28 @@ class Flat:
         values = primitives.to_numpy(handle_of(self.base)).ravel()
         return values.astype(dtype or values.dtype, copy=False)
 
+    def _vector_for(self, key: Any) -> Any:
+        """A large array as one axis, if it has such a view and the key means the same there."""
+        base: Any = self.base
+        is_array = type(key) in (type(base), np.ndarray) and key.ndim and key.dtype.kind in "iu"
+        if base.handle.form is None or base.is_quantized or not base.ndim:
+            return None
+        is_plain = (is_array or type(key) in (int, slice)) and base.flags.c_contiguous
+        return base.reshape(-1) if is_plain else None
+
     def __getitem__(self, key: Any) -> Any:
+        if (vector := self._vector_for(key)) is not None:
+            return vector[key].copy() if type(key) is slice else vector[key]
         return fallback.run(type(self.base), "flat", lambda a, k: a.flat[k], (self.base, key), {})
 
     def __setitem__(self, key: Any, value: Any) -> None:
         def assign(array: NDArray, key: Any, value: Any) -> None:
             array.flat[key] = value
 
+        if (vector := self._vector_for(key)) is not None:
+            picked = (len(range(len(vector))[key]),) if type(key) is slice else np.shape(key)
+            is_whole = type(value) is type(vector) and picked and value.shape == picked
+            if is_whole or type(value) in (bool, int, float):  # Other values are repeated.
+                vector[key] = value
+                return
         fallback.run(type(self.base), "flat", assign, (self.base, key, value), {})

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from clarray._core import primitives, views
+from clarray._core.mirror import Mirror
 from clarray._core.notebook import Notebook
 from clarray._dtypes import NDArray
 from clarray._layout import Layout, layout_of
@@ -72,6 +73,11 @@ class Conversions(Notebook):
 
     def _as_numpy(self) -> Any:
         return self.to_numpy()[()] if self.is_scalar else self.to_numpy()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        handle = self.handle
+        is_in_reach = handle.device.shares_memory and handle.size and not self.is_quantized
+        return (Mirror([handle]).array(handle) if is_in_reach else self.to_numpy()).tobytes(order)
 
     def item(self, *index: Any) -> Any:
         if not index:
@@ -155,7 +161,6 @@ class Conversions(Notebook):
         return sparse
 
     tolist = _on_host_copy("tolist")
-    tobytes = _on_host_copy("tobytes")
     tofile = _on_host_copy("tofile")
     dump = _on_host_copy("dump")
     dumps = _on_host_copy("dumps")

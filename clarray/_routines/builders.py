@@ -7,10 +7,10 @@ import numpy as np
 
 from clarray._core import fallback
 from clarray._core.array import ClArray
-from clarray._core.shell import FasterInNumPy, NoKernel
-from clarray._routines.creation import arange
+from clarray._core.shell import SCALAR_TYPES, FasterInNumPy, NoKernel, is_small_work
+from clarray._routines.creation import arange, array
 from clarray._routines.grids import crossed, filled_grid
-from clarray._routines.operands import leave_to_numpy_if_small, on_host
+from clarray._routines.operands import as_arrays, as_operands, leave_to_numpy_if_small, on_host
 
 __all__ = ["c_", "mgrid", "ogrid", "r_", "vectorize"]
 
@@ -32,7 +32,29 @@ class _Indexed:
         return fallback.run(ClArray, self._name, build, (key,), {}, is_by_choice=is_by_choice)
 
     def _on_device(self, key: Any) -> Any:
-        raise NoKernel
+        raise NotImplementedError
+
+
+class _Joiner(_Indexed):
+    """Joins arrays and numbers. Ranges and directives are left to NumPy."""
+
+    def __init__(self, name: str, takes_columns: bool) -> None:
+        super().__init__(name)
+        self._takes_columns = takes_columns
+
+    def _on_device(self, key: Any) -> Any:
+        items = key if type(key) is tuple else (key,)
+        if is_small_work(items):
+            raise FasterInNumPy
+        if not all(type(x) in (ClArray, np.ndarray, list, *SCALAR_TYPES) for x in items):
+            raise NoKernel
+        operands = as_operands(*items)
+        dtype = np.result_type(*operands)
+        arrays = as_arrays(*(x if type(x) is ClArray else np.array(x, dtype) for x in operands))
+        parts = [array(x, dtype, copy=None, ndmin=1) for x in arrays]
+        if self._takes_columns:
+            return np.concatenate([x[:, None] if x.ndim == 1 else x for x in parts], -1)
+        return np.concatenate(parts)
 
 
 class _Grid(_Indexed):
@@ -77,7 +99,7 @@ def _with_host_bounds(item: Any) -> Any:
     return slice(*on_host((item.start, item.stop, item.step)))
 
 
-c_, r_ = _Indexed("c_"), _Indexed("r_")
+c_, r_ = _Joiner("c_", takes_columns=True), _Joiner("r_", takes_columns=False)
 mgrid, ogrid = _Grid("mgrid", is_sparse=False), _Grid("ogrid", is_sparse=True)
 
 

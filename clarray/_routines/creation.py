@@ -11,6 +11,7 @@ import numpy as np
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle, host_handle
+from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import converted, example_of
 from clarray._core.quantized import QuantizedArray
 from clarray._core.repeating import repeatable
@@ -78,6 +79,12 @@ def array(
         result = array(result, dtype, copy=False, order=order)
     elif isinstance(dtype, QuantizedDType):
         result = array(object, FLOAT32, order=order, device=device, like=like).astype(dtype)
+    elif parts := _large_parts(object):
+        outer = np.shape(map_leaves(lambda _: 0, object))  # This refuses ragged lists.
+        stacked = np.stack(parts, dtype=None if dtype is None else checked(dtype), casting="unsafe")
+        stacked = stacked.reshape(outer + parts[0].shape) if len(outer) > 1 else stacked
+        place = _device(device, parts[0] if like is None else like)
+        result = asarray(stacked, order="F" if order == "F" else "C", device=place)
     else:
         data = object if isinstance(object, np.ndarray) else np.asarray(object, dtype)
         place = _device(device, _first_leaf(object) if like is None else like)
@@ -386,6 +393,15 @@ def _filled(result: ClArray, value: Any) -> ClArray:
 
 def _device(device: DeviceLike, like: Any) -> Device:
     return like.device if device is None and isinstance(like, ClArray) else as_device(device)
+
+
+def _large_parts(value: Any) -> list[ClArray]:
+    """What is in nested lists, if that is large arrays of one shape on one device."""
+    first = _first_leaf(value)
+    if type(first) is not ClArray or first.size < max(first.device.min_kernel_size, 2):
+        return []
+    parts, wanted = leaves(value), (first.shape, first.device)
+    return parts if all(type(x) is ClArray and (x.shape, x.device) == wanted for x in parts) else []
 
 
 def _first_leaf(value: Any) -> Any:

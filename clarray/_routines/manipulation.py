@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
+from clarray._core.handle import Handle
 from clarray._core.shell import NoKernel, device_among, handle_of
 from clarray._dtypes import checked
 from clarray._layout import broadcast_shapes, common_order, dense
@@ -137,7 +138,7 @@ def concatenate(
     casting: Any = "same_kind",
 ) -> ClArray:
     """Each part is written into its sub-tensor of the result, by its producer if it is pending."""
-    if out is not None or not isinstance(arrays, list | tuple) or not arrays:
+    if not isinstance(arrays, list | tuple) or not arrays:
         raise NoKernel
     if not all(
         isinstance(x, ClArray) or (type(x) is np.ndarray and x.dtype.kind in "biufc")
@@ -147,7 +148,11 @@ def concatenate(
     device = elementwise.device_of([x.handle for x in arrays if isinstance(x, ClArray)])
     parts = [handle_of(x.ravel() if axis is None else x, device) for x in arrays]
     along = 0 if axis is None else axis
-    if host.prefers_host(device, max(part.size for part in parts), parts, None):
+    if out is not None:
+        if dtype is not None or not _can_fill_in_turn(out, parts):
+            raise NoKernel
+        dtype = out.dtype
+    elif host.prefers_host(device, max(part.size for part in parts), parts, None):
 
         def join(*each: Any) -> Any:
             return np.concatenate(each, along, dtype=dtype, casting=casting)
@@ -166,7 +171,10 @@ def concatenate(
             raise TypeError(f"cannot cast from {part.dtype} to {kind} under the rule {casting!r}")
     shape = (*before, sum(part.shape[along] for part in parts), *after)
     order = common_order([part.layout.broadcast_to(part.shape) for part in parts], len(shape))
-    result = ClArray._wrap(primitives.empty(device, dense(kind, shape, order)))
+    if out is not None and out.shape != shape:
+        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+    layout = dense(kind, shape, order)
+    result: ClArray = ClArray._wrap(primitives.empty(device, layout)) if out is None else out
     start = 0
     for part in parts:
         stop = start + part.shape[along]
@@ -174,6 +182,14 @@ def concatenate(
             elementwise.assign(result[(slice(None),) * along + (slice(start, stop),)].handle, part)
         start = stop
     return result
+
+
+def _can_fill_in_turn(out: Any, parts: list[Handle]) -> bool:
+    """Whether it is a large array, and writing one part into it can change no other."""
+    if type(out) is not ClArray or (target := out.handle).storage is None:
+        return False
+    is_small = max(part.size for part in parts) < target.device.min_kernel_size
+    return not (is_small or any(x.storage is target.storage or x.aliases(target) for x in parts))
 
 
 def _keeping_scalars(value: Any) -> ClArray:

@@ -99,13 +99,13 @@ def nanmax(
 @implements(np.nanargmin)
 @in_numpy_if_small
 def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return np.argmin(_nan_as(np.inf, _with_numbers(a, axis)), axis, out, keepdims=keepdims)
+    return _position_of(np.argmin, np.inf, a, axis, out, keepdims)
 
 
 @implements(np.nanargmax)
 @in_numpy_if_small
 def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
-    return np.argmax(_nan_as(-np.inf, _with_numbers(a, axis)), axis, out, keepdims=keepdims)
+    return _position_of(np.argmax, -np.inf, a, axis, out, keepdims)
 
 
 @implements(np.nanmean)
@@ -222,12 +222,13 @@ def _extreme(
     return ufunc.reduce(source, axis, out=out, keepdims=keepdims, where=where, **start)
 
 
-def _with_numbers(a: Any, axis: Any) -> Any:
-    """The array, if each slice along the axis has an element that is not NaN."""
+def _position_of(find: Any, worst: float, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     (source,) = on_one_device(a)
+    # Without `out`, it is recorded before the check, to share its pass over the data.
+    found = find(_nan_as(worst, source), axis, keepdims=keepdims) if out is None else None
     if source.dtype.kind in "fc":
         refuse_if_any(np.isnan(source).all(axis), ValueError, "All-NaN slice encountered")
-    return source
+    return found if out is None else find(_nan_as(worst, source), axis, out, keepdims=keepdims)
 
 
 def _counted(a: Any, dtype: Any, out: Any, where: Any) -> tuple[Any, Any]:

@@ -131,6 +131,8 @@ def _scan(
         raise NoKernel
     if not (out is None or isinstance(out, ClArray | np.ndarray)):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
+    if ops.UFUNCS[ufunc][0].cost == ops.COSTLY:  # Sharing out a scan doubles its operations.
+        prefer_numpy_on_cpu(source)
     dtype = None if dtype is None else np.dtype(dtype)
     dtype = primitives.reduction_dtype(
         ufunc, source.dtype, dtype, None if out is None else out.dtype

@@ -11,7 +11,7 @@ from clarray._core.shell import NoKernel
 from clarray._dtypes import BOOL, INT64
 from clarray._routines.creation import arange
 from clarray._routines.gathering import picked, taken
-from clarray._routines.operands import as_arrays, kernel_operands, on_one_device
+from clarray._routines.operands import as_arrays, delivered, kernel_operands, on_one_device
 from clarray._routines.registry import implements, in_numpy_if_small
 
 __all__ = [
@@ -70,13 +70,15 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 @in_numpy_if_small
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     source, index = on_one_device(a, indices)
-    if out is not None or index.dtype.kind not in "iu" or not source.ndim:
+    if index.dtype.kind not in "iu" or not source.ndim:
+        raise NoKernel
+    if out is not None and (type(out) is not ClArray or out.dtype != source.dtype):
         raise NoKernel
     if axis is None:
         source, axis = source.ravel(), 0
     axis = normalize_axis_index(axis, source.ndim)
     pick = taken if mode == "raise" else picked
-    return pick(source, _by_mode(index, source.shape[axis], mode), axis)
+    return delivered(pick(source, _by_mode(index, source.shape[axis], mode), axis), out)
 
 
 @implements(np.put)
