@@ -51,6 +51,7 @@ def views(xp):
     yield xp.roll(x, (1, -1), (0, 1)) + x
     yield xp.concatenate([x, x[:5]])
     yield xp.pad(x, 2)
+    yield table(xp, shape=(ROWS, 11))[:, ::-1] * line(xp, length=22)[::2]
 
 
 @program

@@ -2,12 +2,13 @@
 
 Every value is a full vector, even one that is the same in all lanes, so that a function gives the
 same bits wherever it is computed. The last vector of a run is moved back to end with the run, and
-its first `skip` lanes, which were done already, are ignored. Only a run shorter than one vector
-needs loads lane by lane.
+its first `skip` lanes, which were done already, are ignored. A run shorter than one vector is
+covered by two narrower pieces, one from each end, which repeat to fill the lanes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from math import prod
 
 from clarray import _ops as ops
@@ -18,7 +19,7 @@ from clarray._codegen.nest import Nest, Value
 from clarray._codegen.tiling import Tiling
 from clarray._codegen.writer import MAX_LITERAL_STRIDE, NO_BUFFER, Names, Record, Writer, component
 from clarray._dtypes import BOOL, INT64, DType, real_part
-from clarray._rounding import ceil_div
+from clarray._rounding import ceil_div, floor_power
 from clarray._target import Target
 
 # With so few values, and items of a byte or two, a step is over before its checks are.
@@ -38,6 +39,8 @@ class CpuWriter(Writer):
         self.width = tiling.width
         self.lane = tiling.lane
         self.is_narrow = self.lane.extent < self.width
+        self.piece = min(floor_power(self.lane.extent), self.width)
+        """How many lanes in a row hold neighbours."""
         self.tile_extents = {self.var(var): var.extent for var in tiling.tile_variables}
         if self.lane != tiling.column:
             self.tile_extents[self.var(self.lane)] = max(self.lane.extent // self.width, 1)
@@ -183,10 +186,15 @@ class CpuWriter(Writer):
             return [self.splat(dtype, f"{pointer}[{first}]")]
         stride, wraps = at.stride_along(self.lane), wraps_along(at, self.lane)
         name = self.let(dtype, self.dialect.constant(dtype, 0))
-        if self.is_narrow or wraps > 1 or stride == 0:
+        if wraps > 1 or (wraps and self.is_narrow) or stride == 0 or self.piece == 1:
             self._fill_by_lane(name, dtype, pointer + "[{}]", buffer, at)
+        elif self.is_narrow:
+            starts = [f"{pointer} + {self._address_of(n, buffer, at)}" for n in (0, self.piece)]
+            pair = [self._let_piece(dtype, self._load_run(dtype, each, stride)) for each in starts]
+            pieces = ", ".join(pair * (self.width // (2 * self.piece)))
+            self.line(f"{name} = ({self.dialect.type(dtype)})({pieces});")
         elif wraps:
-            last = self.address(buffer, at, {self.lane: self._lane_at(self.width - 1)})
+            last = self._address_of(self.width - 1, buffer, at)
             distance = self.arguments.size("distance", stride * (self.width - 1), stride)
             with self.block(f"if (({last}) - ({first}) == {distance})"):
                 self.line(f"{name} = {self._load_run(dtype, f'{pointer} + {first}', stride)};")
@@ -197,8 +205,8 @@ class CpuWriter(Writer):
         return [name]
 
     def _load_run(self, dtype: DType, start: str, stride: int) -> str:
-        """The expression for evenly spaced items."""
-        width, vector = self.width, self.dialect.type(dtype)
+        """The expression for a piece of evenly spaced items."""
+        width, vector = self.piece, self._piece_type(dtype)
         if stride == 1:
             return self._vector_at(dtype, start)
         start = self.declare(f"__global {scalar_type(dtype)} *", start)
@@ -208,20 +216,17 @@ class CpuWriter(Writer):
         # Whole vectors over exactly the run's span, from which shuffles pick the items.
         lowest, span = min(0, stride * (width - 1)), abs(stride) * (width - 1) + 1
         places = [min(n * width, span - width) for n in range(abs(stride))]
-        loaded = [
-            self.let(dtype, self._vector_at(dtype, f"{start} + {lowest + p}")) for p in places
-        ]
+        runs = (self._vector_at(dtype, f"{start} + {lowest + place}") for place in places)
+        loaded = [self._let_piece(dtype, run) for run in runs]
         items = [lane * stride - lowest for lane in range(width)]
         picks = [component(loaded[item // width], item - places[item // width]) for item in items]
         return f"({vector})({', '.join(picks)})"
 
     def _fill_by_lane(self, name: str, dtype: DType, item: str, buffer: int, at: Index) -> None:
         lanes = self.fresh()
-        position = f"min({self._lane_at('lane')}, {self.extent(self.lane)} - 1)"
         self.line(f"{scalar_type(dtype)} {lanes}[{self.width}];")
         with self._each_lane("0", str(self.width)):
-            address = self.address(buffer, at, {self.lane: position})
-            self.line(f"{lanes}[lane] = {item.format(address)};")
+            self.line(f"{lanes}[lane] = {item.format(self._address_of('lane', buffer, at))};")
         self.line(f"{name} = vload{self.width}(0, {lanes});")
 
     def iota(self, index: Index, dtype: DType) -> Names:
@@ -231,7 +236,7 @@ class CpuWriter(Writer):
             self._fill_by_lane(name, dtype, "{}", NO_BUFFER, index)
         elif stride := index.stride_along(self.lane):
             step = self.arguments.size("step", stride, stride)
-            self.line(f"{name} += {self._lane_numbers(dtype)} * ({scalar_type(dtype)}){step};")
+            self.line(f"{name} += {self._lane_offsets(dtype)} * ({scalar_type(dtype)}){step};")
         return [name]
 
     def store(self, records: list[Record]) -> None:
@@ -240,10 +245,13 @@ class CpuWriter(Writer):
                 item = f"{self.pointer(buffer, dtype)}[{self.address(buffer, at)}]"
                 self.line(f"{item} = {component(self.names[value][0], 0)};")
             return
-        if self.is_narrow:
-            self._store_by_lane(records, "0", self.extent(self.lane))
-            return
         runs = [r for r in records if abs(r.at.stride_along(self.lane)) == len(r.values)]
+        if self.is_narrow:
+            runs = runs if self.piece > 1 else []
+            for record, lane in product(runs, (0, self.piece)):
+                self._store_run(record, streams=False, first_lane=lane)
+            self._store_by_lane([r for r in records if r not in runs], "0", str(2 * self.piece))
+            return
         if runs:
             with self.block("if (skip == 0)"):
                 for record in runs:
@@ -263,20 +271,19 @@ class CpuWriter(Writer):
         is_in_place = any(store.buffer in read for store in nest.stores)
         return not is_in_place and not nest.has_user_code
 
-    def _store_run(self, record: Record, streams: bool) -> None:
+    def _store_run(self, record: Record, streams: bool, first_lane: int = 0) -> None:
         buffer, at, dtype, values = record
-        width, fields = self.width, [self.names[value][0] for value in values]
-        start = f"{self.pointer(buffer, dtype)} + {self.address(buffer, at)}"
+        width, fields = self.piece, [self.names[value][0] for value in values]
+        start = f"{self.pointer(buffer, dtype)} + {self._address_of(first_lane, buffer, at)}"
         stride = at.stride_along(self.lane)
-        if stride == 1:
+        if stride == 1 and not self.is_narrow:
             self._put(dtype, start, fields[0], streams)
             return
-        items = [component(field, lane) for lane in range(width) for field in fields]
+        lanes = range(first_lane, first_lane + width)[:: 1 if stride > 0 else -1]
+        items = [component(field, lane) for lane in lanes for field in fields]
         lowest = min(0, stride * (width - 1))
-        if stride < 0:
-            items = [component(field, lane) for lane in reversed(range(width)) for field in fields]
         for first in range(0, len(items), width):
-            vector = f"({self.dialect.type(dtype)})({', '.join(items[first : first + width])})"
+            vector = f"({self._piece_type(dtype)})({', '.join(items[first : first + width])})"
             self._put(dtype, f"{start} + {lowest + first}", vector, streams)
 
     def _should_stream(self, record: Record) -> bool:
@@ -302,7 +309,7 @@ class CpuWriter(Writer):
     def _store_by_lane(self, records: list[Record], first: str, last: str) -> None:
         assignments = []
         for buffer, at, dtype, values in records:
-            start = self.address(buffer, at, {self.lane: self._lane_at("lane")})
+            start = self._address_of("lane", buffer, at)
             for field, value in enumerate(values):
                 lanes = self.fresh()
                 self.line(f"{scalar_type(dtype)} {lanes}[{self.width}];")
@@ -319,12 +326,19 @@ class CpuWriter(Writer):
         if self.lane == self.tiling.column:
             dtype = reduction.dtype
             new[0] = self.let(dtype, new[0])
-            limit = f"< {self.extent(self.lane)}" if self.is_narrow else ">= skip"
             with self.block("" if self.is_narrow else "if (skip)"):
-                live = self.let(BOOL, f"convert_uchar{self.width}({self._lane_numbers()} {limit})")
+                live = self.let(BOOL, f"convert_uchar{self.width}({self._is_new()})")
                 choices = [live, new[0], self.let(dtype, self.identity(reduction))]
                 self.line(f"{new[0]} = {self.apply(ops.WHERE, dtype, dtype, choices)};")
         self.fold(reduction, kept, new, self.is_in_order(reduction))
+
+    def _is_new(self) -> str:
+        """The condition that a lane's element is in no earlier lane or vector."""
+        least = "skip"
+        if self.is_narrow:
+            by_piece = [0, self.piece] + [self.width] * self.width
+            least = self._literal(INT64, (by_piece[n // self.piece] for n in range(self.width)))
+        return f"{self._lane_offsets(INT64)} >= {least}"
 
     def takes_turns(self, reduction: Value) -> bool:
         """Finding a float extreme takes several instructions in a row, for the sake of NaN."""
@@ -358,14 +372,38 @@ class CpuWriter(Writer):
             yield
 
     def _lane_at(self, lane: int | str) -> str:
+        """The lane variable's value in this lane."""
+        if self.is_narrow:
+            return f"({lane} % {self.piece} + {lane} / {self.piece} % 2 * {self._second_piece()})"
         return f"({self.var(self.lane)} + {lane})"
 
-    def _lane_numbers(self, dtype: DType = INT64) -> str:
-        return f"({self.dialect.type(dtype)})({', '.join(map(str, range(self.width)))})"
+    def _lane_offsets(self, dtype: DType) -> str:
+        """A vector of how far each lane's element is from the first lane's."""
+        lanes = range(self.width)
+        offsets = self._literal(dtype, (lane % self.piece for lane in lanes))
+        if not self.is_narrow:
+            return offsets
+        is_second = self._literal(dtype, (lane // self.piece % 2 for lane in lanes))
+        return f"({offsets} + {is_second} * ({scalar_type(dtype)}){self._second_piece()})"
+
+    def _second_piece(self) -> str:
+        return f"({self.extent(self.lane)} - {self.piece})"
+
+    def _address_of(self, lane: int | str, buffer: int, at: Index) -> str:
+        return self.address(buffer, at, {self.lane: self._lane_at(lane)} if lane else None)
+
+    def _literal(self, dtype: DType, numbers: Iterable[int]) -> str:
+        return f"({self.dialect.type(dtype)})({', '.join(map(str, numbers))})"
+
+    def _let_piece(self, dtype: DType, expression: str) -> str:
+        return self.declare(self._piece_type(dtype), expression)
+
+    def _piece_type(self, dtype: DType) -> str:
+        return f"{scalar_type(dtype)}{self.piece}"
 
     def _vector_at(self, dtype: DType, start: str) -> str:
-        """A vector in memory at any item's address. PoCL's vload goes item by item."""
-        vector = self.dialect.type(dtype)
+        """A piece in memory at any item's address. PoCL's vload goes item by item."""
+        vector = self._piece_type(dtype)
         self.dialect.definitions[f"any_{vector}"] = (
             f"typedef {vector} __attribute__((aligned({dtype.itemsize}))) any_{vector};"
         )
