@@ -4,12 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import permutations, product
 from math import prod
 
+from clarray import _ops as ops
 from clarray._codegen.index import Index, Var, of, strided
 from clarray._codegen.nest import Builder, Kind, Nest, Store, Value
 from clarray._dtypes import INT64
 from clarray._layout import dense
 
 _SCRATCH_ALIGNMENT = 128
+# Items this far apart are separate streams through memory.
+_PLANE = 256
 
 
 def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
@@ -25,11 +28,11 @@ def simplify(nest: Nest, short: Iterable[Var]) -> Nest:
             for domain in (nest.outer, nest.inner)
         )
         nest = _substitute(nest, [{slow: Index(), fast: of(merged)}], outer, inner, wrapping)
-    axes = [var for var in nest.outer if var in unrolled]
+    axes = [var for var in nest.outer if var in unrolled and not _counts_planes(nest, var)]
     if not axes:
         return nest
     points = product(*(map(Index, range(var.extent)) for var in axes))
-    outer = [var for var in nest.outer if var not in unrolled]
+    outer = [var for var in nest.outer if var not in axes]
     return _substitute(nest, [dict(zip(axes, point)) for point in points], outer, nest.inner)
 
 
@@ -81,6 +84,28 @@ def split(nest: Nest, part: Var, variables: Sequence[Var], scratch: int) -> tupl
     total = _substitute(total, [{part: of(counter)}], nest.outer, [counter])
     parts = first.finish(nest.outer, nest.inner, nest.overwritten)
     return parts, total, nbytes
+
+
+def _counts_planes(nest: Nest, var: Var) -> bool:
+    """Whether its steps lie far apart and share nothing, so that unrolling would only add streams.
+
+    Planes a power of two apart also fall on the same lines of a cache.
+    """
+    accesses = list(nest.accesses())
+    for access in accesses:
+        step = access.at.coefficient(var)
+        is_streamed = access.at.variables != {var}
+        if not step or (is_streamed and abs(step) < _PLANE):
+            return False
+        for other in (each for each in accesses if each.buffer == access.buffer):
+            is_apart = abs(other.at.constant - access.at.constant) >= abs(step)
+            if is_apart or other.is_store != access.is_store or other.at.coefficient(var) != step:
+                return False
+    for value, variables in zip(nest.values, nest.variables_of):
+        is_decided = value.kind is Kind.IOTA and var in variables
+        if is_decided or (value.op.cost > ops.CHEAP and variables and var not in variables):
+            return False
+    return True
 
 
 def _mergeable(nest: Nest, short: set[Var]) -> tuple[Var, Var, Var | None] | None:

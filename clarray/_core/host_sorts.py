@@ -18,7 +18,8 @@ _BLOCK = 1 << 16
 _MIN_SHARED_LENGTH = 1 << 17
 # Elsewhere `partition` has no vector code, and costs more than a second core saves.
 _HAS_FAST_PARTITION = platform.machine().lower() in ("x86_64", "amd64")
-_MIN_RADIX_LENGTH = 256
+# By item size. On shorter rows, a radix sort spends its time on its counters.
+_MIN_RADIX_LENGTHS = {1: 12, 2: 256}
 _PROBES = 1024
 # With no more distinct values than this, a whole sort takes little longer than a partition.
 _FEW_VALUES = 32
@@ -78,7 +79,7 @@ def _is_worth_partitioning(rows: NDArray) -> bool:
 def _suits_stable_sort(values: NDArray) -> bool:
     """Whether NumPy has no vector sort for these, or a stable one that is as quick."""
     is_radix_sorted = values.itemsize <= 2 and values.dtype.kind != "f"
-    if is_radix_sorted and (values.itemsize == 1 or values.shape[1] >= _MIN_RADIX_LENGTH):
+    if is_radix_sorted and values.shape[1] >= _MIN_RADIX_LENGTHS[values.itemsize]:
         return True
     return values.dtype.kind == "c" or _is_nearly_sorted(values)
 
@@ -106,6 +107,8 @@ def _argsort_block(cores: int, values: NDArray, out: NDArray) -> None:
 def _keys(values: NDArray) -> Any:
     """New unsigned integers in the values' order, the least of them 0."""
     signed, unsigned = (np.dtype(f"{kind}{values.itemsize}") for kind in "iu")
+    if values.dtype.kind == "b":
+        return values.astype(unsigned)
     if values.dtype.kind != "f":
         return (values - values.min()).view(unsigned)
     bits, infinity = values.view(signed), np.array(np.inf, values.dtype).view(signed)

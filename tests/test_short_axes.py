@@ -1,4 +1,4 @@
-"""Rows of every length below a CPU's vector, which two overlapping pieces cover."""
+"""Short axes: rows below a CPU's vector, which two overlapping pieces cover, and few planes."""
 
 import numpy as np
 import pytest
@@ -44,3 +44,25 @@ def test_short_rows(kernel_device, program, dtype):
         with only_kernels():
             result = program(clarray, *operands)
         assert_same(result, program(np, *given))
+
+
+@pytest.mark.parametrize(
+    "program", [lambda a: a[:, 1:] - a[:, :-1], lambda a: a.argmax(-1), lambda a: a - a[:, :1]]
+)
+def test_planes_that_share_nothing_are_not_unrolled(kernel_device, program):
+    for planes in (3, 4, 7):
+        given = sample((planes, 1001), "i2", planes)
+        x = clarray.asarray(given)
+        with only_kernels() as work:
+            result = program(x)
+        assert planes == 3 or not work.kernels_built
+        assert_same(result, program(given))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1"])
+def test_sorting_short_rows_of_bytes(device, dtype):
+    for length in (2, 11, 12):
+        given = (sample((20_000, length), "i1") * 31).astype(dtype)
+        x = clarray.asarray(given)
+        assert_same(np.argsort(x), np.argsort(given, stable=True))
+        assert_same(np.sort(x), np.sort(given))
