@@ -74,6 +74,7 @@ def _ufuncs() -> Iterator[Case]:
     dtypes = "u1 | i2 | i4 | i8 | f2 | f4 | f8 | c8 | c16"
     forms = "f4 odd | u1 odd | f4 shifted | f4 reversed | f4 inner | f4 transposed"
     broadcasts = "f4 square, f4 row | f4 square, f4 column | f4 thin, f4 three | f4, f8"
+    broadcasts += " | f4 ten, f4 tens"
     yield from _each("ufunc", "xp.add(a, b)", f"{dtypes} | {forms} | {broadcasts}", STREAMING)
     yield from _each("ufunc", "xp.add(a, b)", "f4 square, f4 transposed", TRANSPOSING)
     yield from _each("ufunc", "xp.add(a, b)", "f4 strided | f4 column, f4 row")

@@ -161,7 +161,7 @@ def products(xp):
 @program
 def factorisations(xp):
     for order in (3, 9):
-        stack = xp.asarray(sample((67, order, order), "f4") + 50 * np.eye(order, dtype="f4"))
+        stack = xp.asarray(sample((17, order, order), "f4") + 50 * np.eye(order, dtype="f4"))
         yield xp.linalg.inv(stack)
         yield xp.linalg.det(stack)
         yield xp.linalg.cholesky(stack)

@@ -56,9 +56,15 @@ def test_small_orders(kernel_device, order, dtype):
     check_all(order, dtype, (7, 10))
 
 
-@pytest.mark.parametrize(("order", "dtype"), [(9, "f4"), (11, "c16"), (20, "f8")])
+@pytest.mark.parametrize(("order", "dtype"), [(9, "f4"), (11, "c16"), (33, "f8")])
 def test_a_gpu_takes_larger_orders(gpu_kernels, order, dtype):
-    check_all(order, dtype, (201,))
+    check_all(order, dtype, (23,))
+    check(la.solve, stack_of(order, dtype, ()), stack_of(order, dtype, (), columns=601))
+    a = positive(stack_of(order, dtype, (23,)))
+    a[-1, :, -1] = a[-1, -1] = 0
+    for function in (la.inv, la.cholesky):
+        with pytest.raises(la.LinAlgError):
+            function(clarray.asarray(a))
 
 
 @pytest.mark.parametrize(

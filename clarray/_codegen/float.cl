@@ -9,7 +9,9 @@ T float_remainder(T a, T b) {
 // Dividing and then flooring would be off by one where the quotient rounds up to a whole number.
 T float_floor_divide(T a, T b) {
     T rest = builtin_fmod(a, b);
-    T quotient = (b == K(0) ? a : a - rest) / b;
+    // NVIDIA's division takes a slow path for a dividend of zero.
+    T quotient = (b == K(0) ? a : a == rest ? b : a - rest) / b;
+    quotient = a == rest ? K(0) : quotient;
     quotient = rest != K(0) && (b < K(0)) != (rest < K(0)) ? quotient - K(1) : quotient;
     T whole = floor(quotient);
     whole = quotient - whole > K(0.5) ? whole + K(1) : whole;

@@ -1,4 +1,4 @@
-"""Inverses, determinants and solutions for stacks of small matrices, a work-item to each.
+"""Inverses, determinants and solutions for stacks of small matrices.
 
 LAPACK keeps the large matrices, and the stacks in which any may be singular.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clarray._codegen.procedures.factorise import MAX_PRIVATE_ORDER, Job, Stack, factorise
+from clarray._codegen.procedures.factorise import Job, Stack, factorise, has_kernel
 from clarray._core import calls
 from clarray._core.array import ClArray
 from clarray._core.repeating import repeatable
@@ -17,8 +17,6 @@ from clarray._dtypes import FLOAT16, FLOAT64, DType
 from clarray._layout import dense
 from clarray._routines.operands import kernel_operands
 
-# A work-item has room for a row or two of this length.
-_MAX_ORDER = 64
 _SlogdetResult = type(np.linalg.slogdet([[1]]))
 
 
@@ -97,9 +95,7 @@ def _factorised(job: Job, dtype: DType, matrices: Any, *sides: Any) -> Any:
     stored = double if dtype.kind == "c" else dtype
     stack = Stack(stored, prod(batch), order, columns, matrices.size == order * order)
     target = matrices.device.target
-    # One work-item is slow at a larger matrix, so it takes a GPU and many of them to win.
-    has_enough = target.is_gpu and 2 * stack.number >= order * columns and order <= _MAX_ORDER
-    if order > MAX_PRIVATE_ORDER and not has_enough:
+    if not has_kernel(stack, target):
         raise FasterInNumPy
     if not stack.is_one_matrix:
         matrices = np.broadcast_to(matrices, (*batch, order, order))

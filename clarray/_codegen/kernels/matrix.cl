@@ -1,14 +1,23 @@
-// A square matrix that one work-item factorises by itself. A small one stays in registers. Larger
-// ones are interleaved in `room`, so that neighbouring work-items touch neighbouring addresses.
+// A square matrix and the TEAM of work-items that factorises it. One work-item keeps a small matrix
+// in its registers. A larger one is in local memory, with a work-item for each row or column.
 
-#if IN_ROOM
-#define A(i, j) matrix[((i) * ORDER + (j)) * args.count]
-#define DECLARE_MATRIX(n) __global Item *matrix = (__global Item *)BUFFER(room) + (n)
+#if TEAM > 1
+#define PITCH (ORDER | 1)  // An odd one spreads a column over the banks.
+#define SHARED(Type, name, length) \
+    __local Type all_##name[GROUP / TEAM][length]; \
+    __local Type *name = all_##name[get_local_id(0) / TEAM]
+#define MEET() barrier(CLK_LOCAL_MEM_FENCE)
+#define MEMBER ((int)get_local_id(0) % TEAM)
+#define FOR_OWN(i, start) for (int i = MEMBER; i >= (start) && i < ORDER; i += TEAM)
 #else
-#define A(i, j) matrix[(i) * ORDER + (j)]
-#define DECLARE_MATRIX(n) Item matrix[ORDER * ORDER]
+#define PITCH ORDER
+#define SHARED(Type, name, length) Type name[length]
+#define MEET()
+#define MEMBER 0
+#define FOR_OWN(i, start) FOR(i, start, ORDER)
 #endif
 
+#define A(i, j) matrix[(i) * PITCH + (j)]
 #define FOR(i, start, stop) UNROLL for (int i = (start); i < (stop); i++)
 
 // A pivot this far below the terms that cancelled in it may be all rounding error. LAPACK rounds in

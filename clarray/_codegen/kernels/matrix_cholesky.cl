@@ -1,22 +1,31 @@
-// The lower Cholesky factor, from a matrix's lower triangle.
+// The lower Cholesky factor, from a matrix's lower triangle, a column at a time.
 
 KERNEL(cholesky) {
-    const long n = get_global_id(0);
-    if (n >= args.count) return;
-    __global const Stored *source = (__global Stored *)BUFFER(matrices) + n * args.matrix_step;
-    __global Stored *results = (__global Stored *)BUFFER(results) + n * ORDER * ORDER;
-    DECLARE_MATRIX(n);
+    const long n = get_global_id(0) / TEAM;
+    __global const Stored *source = BUFFER(matrices);
+    source += min(n, args.count - 1) * args.matrix_step;  // Spare teams must reach the barriers.
+    SHARED(Item, matrix, ORDER * PITCH);
+    FOR_OWN(j, 0) FOR(i, 0, ORDER) A(i, j) = i < j ? ZERO : source[i * ORDER + j];
+    MEET();
+
     bool is_doubtful = false;
-    FOR(i, 0, ORDER) {
-        Item row[ORDER];
-        FOR(j, 0, i + 1) {
-            const Item given = source[i * ORDER + j];
-            Item rest = given;
-            FOR(k, 0, j) rest = minus(rest, times(row[k], CONJUGATE(A(j, k))));
-            if (j == i) is_doubtful |= !(REAL(rest) > DOUBTFUL * fabs(REAL(given)));
-            row[j] = A(i, j) = j == i ? FROM_REAL(sqrt(REAL(rest))) : over(rest, A(j, j));
+    FOR(k, 0, ORDER) {
+        double square = REAL(A(k, k));
+        FOR(j, 0, k) square -= REAL(times(A(k, j), CONJUGATE(A(k, j))));
+        is_doubtful |= !(square > DOUBTFUL * fabs(REAL(A(k, k))));
+        const Item root = FROM_REAL(sqrt(square));
+        MEET();
+        FOR_OWN(i, k) {
+            Item rest = A(i, k);
+            FOR(j, 0, k) rest = minus(rest, times(A(i, j), CONJUGATE(A(k, j))));
+            A(i, k) = i == k ? root : over(rest, root);
         }
-        FOR(j, 0, ORDER) results[i * ORDER + j] = j <= i ? row[j] : ZERO;
+        MEET();
     }
-    if (is_doubtful) results[0] = FROM_REAL(INFINITY);
+    if (n >= args.count) return;
+
+    __global Stored *results = (__global Stored *)BUFFER(results) + n * ORDER * ORDER;
+    FOR_OWN(j, 0) FOR(i, 0, ORDER) {
+        results[i * ORDER + j] = is_doubtful ? FROM_REAL(INFINITY) : A(i, j);
+    }
 }

@@ -1,19 +1,25 @@
 // Gaussian elimination with partial pivoting. It gives the pivots, whose product is the
 // determinant, or else solves for the columns of `sides` or of the identity. A matrix with many
-// columns has several work-items, its `shares`, and each factorises it again.
+// columns has several teams, its `shares`, and each factorises it again.
 
 #define SWAP(Type, a, b) { const Type first = a; a = b; b = first; }
+#if TEAM > 1
+#define AT_ROW(i, row) for (int i = row, once = 1; once; once = 0)
+#else
+#define AT_ROW(i, row) FOR(i, k + 1, ORDER) if (i == row)  // A register has no index.
+#endif
 
 KERNEL(lu) {
-    const long n = get_global_id(0) / args.shares, share = get_global_id(0) % args.shares;
-    if (n >= args.count) return;
-    __global const Stored *source = (__global Stored *)BUFFER(matrices) + n * args.matrix_step;
-    DECLARE_MATRIX(n);
-    int rows[ORDER];
-    FOR(i, 0, ORDER) {
-        rows[i] = i;
-        FOR(j, 0, ORDER) A(i, j) = source[i * ORDER + j];
+    const long team = get_global_id(0) / TEAM, n = team / args.shares, share = team % args.shares;
+    __global const Stored *source = BUFFER(matrices);
+    source += min(n, args.count - 1) * args.matrix_step;  // Spare teams must reach the barriers.
+    SHARED(Item, matrix, ORDER * PITCH);
+    SHARED(int, rows, ORDER);
+    FOR_OWN(j, 0) {
+        rows[j] = j;
+        FOR(i, 0, ORDER) A(i, j) = source[i * ORDER + j];
     }
+    MEET();
 
     bool is_odd = false, is_doubtful = false;
     FOR(k, 0, ORDER) {
@@ -23,30 +29,27 @@ KERNEL(lu) {
         FOR(i, 0, k) above = fmax(above, SIZE(A(i, k)));
         is_doubtful |= largest <= DOUBTFUL * above;
         is_odd ^= best != k;
-#if IN_ROOM
-        const int i = best;
-#else
-        FOR(i, k + 1, ORDER) if (i == best)  // A register has no index.
-#endif
-        {
-            SWAP(int, rows[i], rows[k]);
-            FOR(j, 0, ORDER) SWAP(Item, A(i, j), A(k, j));
+        MEET();
+        AT_ROW(i, best) {
+            if (MEMBER == 0) SWAP(int, rows[i], rows[k]);
+            FOR_OWN(j, 0) SWAP(Item, A(i, j), A(k, j));
         }
-        Item top[ORDER];
-        FOR(j, k, ORDER) top[j] = A(k, j);
-        if (largest != 0) FOR(i, k + 1, ORDER) {
-            const Item factor = A(i, k) = over(A(i, k), top[k]);
-            FOR(j, k + 1, ORDER) A(i, j) = minus(A(i, j), times(factor, top[j]));
+        MEET();
+        if (largest != 0) FOR_OWN(i, k + 1) {
+            const Item factor = A(i, k) = over(A(i, k), A(k, k));
+            FOR(j, k + 1, ORDER) A(i, j) = minus(A(i, j), times(factor, A(k, j)));
         }
+        MEET();
     }
+    if (n >= args.count) return;
 
 #if GIVES_PIVOTS
     __global Item *pivots = (__global Item *)BUFFER(results) + n * ORDER;
-    FOR(k, 0, ORDER) pivots[k] = is_odd && k == 0 ? minus(ZERO, A(k, k)) : A(k, k);
+    FOR_OWN(k, 0) pivots[k] = is_odd && k == 0 ? minus(ZERO, A(k, k)) : A(k, k);
 #else
     const long start = n * ORDER * args.columns;
     __global Stored *results = (__global Stored *)BUFFER(results) + start;
-    for (long column = share; column < args.columns; column += args.shares) {
+    for (long column = share * TEAM + MEMBER; column < args.columns; column += args.shares * TEAM) {
         Item x[ORDER];
         FOR(i, 0, ORDER) {
 #if HAS_SIDES
