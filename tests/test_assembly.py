@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from compositions import check_kernels, check_on_device, check_without_fallback, in_one_mode
+from conftest import device_with
 from helpers import assert_same, counting, only_kernels, sample
 from parity import cases, check
 
@@ -98,6 +99,8 @@ def test_views_and_errors(device, case):
     a.flat[::-2], a.flat[k[:, None] - 3], a.flat[-1], a[1:].flat[2:]
     xp.packbits(m), xp.packbits(i, 0), xp.packbits(u, -1, bitorder="little"), xp.packbits(m.T, 1)
     xp.unpackbits(u * 37), xp.unpackbits(u * 37, 0, 13, "little"), xp.unpackbits(u.T, 1, -3)
+    w = xp.tile(u, 5).T; xp.packbits(w[1:], 0).strides, xp.unpackbits(w, 0).strides
+    xp.array([a.astype("i2"), u.astype("u2"), a]), (a + 1)[::2, ::2].T.tobytes("A")
     xp.unpackbits(u, 1, 8 * n + 5), xp.unpackbits(u, 0, 0), xp.unpackbits(u[0, 0]) + 1
 """)
 def test_large_parts_stay_on_the_device(device, case):
@@ -110,6 +113,10 @@ def test_large_parts_stay_on_the_device(device, case):
 @cases("""
     xp.array([[a, b], [a]])  # raises
     xp.array([a, b[1:]])  # raises
+    xp.array([a, {}])  # raises
+    xp.concatenate([a, b], out=i)  # raises
+    u.flat.__setitem__(3, 300)  # raises
+    xp.packbits(u, True)  # raises
     xp.r_[u[0], 300]  # raises
     xp.r_[a, v]  # raises
     xp.concatenate([a, b], out=d)  # raises
@@ -128,6 +135,13 @@ def test_large_parts_stay_on_the_device(device, case):
 """)
 def test_bad_parts(device, case):
     check(case)
+
+
+def test_out_decides_the_device(kernel_device):
+    other = device_with(min_kernel_size=2)
+    given, out = np.arange(4.0), clarray.ones(8, device=other)
+    assert_same(clarray.concatenate([given, given], out=out), [*given, *given])
+    assert_same(clarray.take(given, [1] * 8, out=out), np.ones(8))
 
 
 def test_an_array_of_large_arrays_moves_nothing(kernel_device):

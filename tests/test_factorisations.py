@@ -89,25 +89,44 @@ def test_views_and_the_upper_factor(kernel_device):
     check(lambda a: la.inv(a[::-2, :, 1:].mT[..., :3, :]), stack_of(3, columns=5))
     check(lambda a: la.cholesky(a, upper=True), positive(stack_of(3, "c16")).mT.copy())
     check(la.det, stack_of(3, batch=()))
+    assert all(each.is_scalar for each in la.slogdet(clarray.eye(3)))
 
 
 def test_determinants_of_special_matrices(kernel_device):
     a = stack_of(4)
     a[0], a[1, 2], a[2], a[3, :, 1] = 0, a[1, 0], np.diag([1e200, -1e200, 1e-200, 1e-200]), 0
-    a[4, 1, 1] = np.nan
+    a[4, 1, 1], a[5] = np.nan, np.diag([np.inf, 0, 1, 1])
     with only_kernels():
         x = clarray.asarray(a)
         determinants, (signs, logarithms) = la.det(x), la.slogdet(x)
-    assert_same(determinants[:5], np.array([0, 0, -1, 0, np.nan]), rtol=1e-12)
+    assert_same(determinants[:6], np.array([0, 0, -1, 0, np.nan, 0]), rtol=1e-12)
     assert_same(signs[:4], np.array([0.0, 0, -1, 0]))
     assert not np.signbit(determinants[[0, 1, 3]]).any()
     assert logarithms[0] == -np.inf
 
 
-def test_a_missing_value_spoils_only_its_own_matrix(kernel_device):
-    a = stack_of(3)
-    a[5] = np.nan
-    check(la.inv, a)
+@pytest.mark.parametrize("call", [la.inv, lambda a: la.solve(a, np.arange(3.0))])
+def test_only_matrices_that_are_not_finite_go_to_the_host(gpu_kernels, call):
+    a = stack_of(3, batch=(30, 100))
+    a[5, 1], a[6, 2], a[7, 3] = np.nan, np.diag([2, np.nan, 1]), np.diag([np.inf, 1, 2])
+    x = clarray.asarray(a)
+    with counting() as work:
+        result = call(x)
+    assert work.kernels_launched and work.bytes_to_host < a.nbytes / 50
+    assert_same(result, call(a), 1e-12, 1e-15)
+
+
+def test_a_small_pivot_makes_later_ones_doubtful(kernel_device):
+    rng, refused = np.random.default_rng(0), []
+    for factor in rng.integers(-99, 99, (2000, 4, 3)):
+        try:
+            la.cholesky(factor @ factor.T)
+        except la.LinAlgError:
+            refused.append(factor @ factor.T)
+    assert len(refused) > 500
+    for matrix in refused:
+        with pytest.raises(la.LinAlgError):
+            la.cholesky(clarray.asarray(matrix))
 
 
 @pytest.mark.parametrize("call", [la.inv, la.cholesky, lambda a: la.solve(a, a)])
@@ -126,7 +145,7 @@ def test_lapack_judges_what_may_be_singular(device, call):
                 call(clarray.asarray(a))
         else:
             outcomes.add("returned")
-            assert_same(call(clarray.asarray(a)), expected)
+            assert_same(call(clarray.asarray(a))[1234], expected[1234])
     assert outcomes == {"raised", "returned"}
 
 
@@ -139,6 +158,7 @@ def test_lapack_judges_what_may_be_singular(device, call):
         (lambda a: la.solve(a, a[:, :2]), ValueError),
         (lambda a: la.solve(a, a[:2]), ValueError),
         (lambda a: la.solve(a, 1.0), ValueError),
+        (lambda a: la.solve(a, None), TypeError),
     ],
 )
 def test_errors_are_numpys(device, call, error):

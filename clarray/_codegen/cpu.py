@@ -40,7 +40,7 @@ class CpuWriter(Writer):
         self.lane = tiling.lane
         self.is_narrow = self.lane.extent < self.width
         self.piece = min(floor_power(self.lane.extent), self.width)
-        """How many lanes in a row hold neighbours."""
+        """How many lanes in a row hold neighbours. If 1, they are no vector, and go one by one."""
         self.tile_extents = {self.var(var): var.extent for var in tiling.tile_variables}
         if self.lane != tiling.column:
             self.tile_extents[self.var(self.lane)] = max(self.lane.extent // self.width, 1)
@@ -335,7 +335,7 @@ class CpuWriter(Writer):
     def _is_new(self) -> str:
         """The condition that a lane's element is in no earlier lane or vector."""
         least = "skip"
-        if self.is_narrow:
+        if self.is_narrow:  # The second piece is new from the first's end on, and later ones never.
             by_piece = [0, self.piece] + [self.width] * self.width
             least = self._literal(INT64, (by_piece[n // self.piece] for n in range(self.width)))
         return f"{self._lane_offsets(INT64)} >= {least}"

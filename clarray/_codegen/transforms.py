@@ -102,8 +102,8 @@ def _counts_planes(nest: Nest, var: Var) -> bool:
             if is_apart or other.is_store != access.is_store or other.at.coefficient(var) != step:
                 return False
     for value, variables in zip(nest.values, nest.variables_of):
-        is_decided = value.kind is Kind.IOTA and var in variables
-        if is_decided or (value.op.cost > ops.CHEAP and variables and var not in variables):
+        becomes_constant = value.kind is Kind.IOTA and var in variables
+        if becomes_constant or (value.op.cost > ops.CHEAP and variables and var not in variables):
             return False
     return True
 

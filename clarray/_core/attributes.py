@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -162,6 +163,7 @@ class Flat:
             picked = (len(range(len(vector))[key]),) if type(key) is slice else np.shape(key)
             is_whole = type(value) is type(vector) and picked and value.shape == picked
             if is_whole or type(value) in (bool, int, float):  # Other values are repeated.
-                vector[key] = value
-                return
+                with suppress(OverflowError):  # NumPy's error for that depends on the key.
+                    vector[key] = value
+                    return
         fallback.run(type(self.base), "flat", assign, (self.base, key, value), {})

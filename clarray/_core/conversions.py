@@ -74,8 +74,10 @@ class Conversions(Notebook):
     def _as_numpy(self) -> Any:
         return self.to_numpy()[()] if self.is_scalar else self.to_numpy()
 
-    def tobytes(self, order: Any = "C") -> bytes:
+    def tobytes(self: Any, order: Any = "C") -> bytes:
         handle = self.handle
+        if order in ("A", "a"):  # A copy is contiguous, where this may not be.
+            order = "F" if self.flags.fnc else "C"
         is_in_reach = handle.device.shares_memory and handle.size and not self.is_quantized
         return (Mirror([handle]).array(handle) if is_in_reach else self.to_numpy()).tobytes(order)
 

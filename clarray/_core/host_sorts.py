@@ -108,7 +108,7 @@ def _keys(values: NDArray) -> Any:
     """New unsigned integers in the values' order, the least of them 0."""
     signed, unsigned = (np.dtype(f"{kind}{values.itemsize}") for kind in "iu")
     if values.dtype.kind == "b":
-        return values.astype(unsigned)
+        return values.view(unsigned).copy()
     if values.dtype.kind != "f":
         return (values - values.min()).view(unsigned)
     bits, infinity = values.view(signed), np.array(np.inf, values.dtype).view(signed)

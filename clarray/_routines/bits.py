@@ -25,7 +25,8 @@ def packbits(a: Any, /, axis: Any = None, bitorder: str = "big") -> Any:
     prefer_numpy_on_cpu(source)  # One vector instruction there packs many bits.
     bits = _lengthened(source.astype(bool, copy=False), axis, -source.shape[axis] % 8)
     octets = bits.reshape(*bits.shape[:axis], -1, 8, *bits.shape[axis + 1 :])
-    return (octets * _values_after(axis, source, bitorder)).sum(axis + 1, np.uint8)
+    packed = (octets * _values_after(axis, source, bitorder)).sum(axis + 1, np.uint8)
+    return _in_order_of(source, packed)
 
 
 @implements(np.unpackbits)
@@ -41,17 +42,21 @@ def unpackbits(a: Any, /, axis: Any = None, count: Any = None, bitorder: str = "
     octets = np.expand_dims(source, axis + 1) & _values_after(axis, source, bitorder) != 0
     bits = octets.astype(np.uint8).reshape(*source.shape[:axis], length, *source.shape[axis + 1 :])
     if count < length:
-        return bits[along(axis, stop=count)].copy()
-    return _lengthened(bits, axis, count - length)
+        return _in_order_of(source, bits[along(axis, stop=count)].copy("K"))
+    return _in_order_of(source, _lengthened(bits, axis, count - length))
 
 
 def _operand(a: Any, axis: Any, bitorder: Any) -> tuple[Any, int]:
     (source,) = on_one_device(a)
-    if bitorder not in tuple(_BIT_VALUES):
-        raise NoKernel  # NumPy takes some abbreviations.
+    if bitorder not in tuple(_BIT_VALUES) or isinstance(axis, bool):
+        raise NoKernel  # NumPy takes some abbreviations, and has the errors.
     if axis is None or not source.ndim:
         source = source.reshape(-1)
     return source, normalize_axis_index(0 if axis is None else axis, source.ndim)
+
+
+def _in_order_of(source: Any, result: Any) -> Any:
+    return result.astype(np.uint8, "F" if source.flags.fnc else "C", copy=False)
 
 
 def _values_after(axis: int, source: Any, bitorder: str) -> Any:

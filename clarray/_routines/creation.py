@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable
+from functools import reduce
 from math import ceil, prod
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 from clarray._core import elementwise, host, primitives
 from clarray._core.array import ClArray
 from clarray._core.handle import Handle, host_handle
-from clarray._core.nested import leaves, map_leaves
 from clarray._core.numbers import converted, example_of
 from clarray._core.quantized import QuantizedArray
 from clarray._core.repeating import repeatable
@@ -79,11 +79,8 @@ def array(
         result = array(result, dtype, copy=False, order=order)
     elif isinstance(dtype, QuantizedDType):
         result = array(object, FLOAT32, order=order, device=device, like=like).astype(dtype)
-    elif parts := _large_parts(object):
-        outer = np.shape(map_leaves(lambda _: 0, object))  # This refuses ragged lists.
-        stacked = np.stack(parts, dtype=None if dtype is None else checked(dtype), casting="unsafe")
-        stacked = stacked.reshape(outer + parts[0].shape) if len(outer) > 1 else stacked
-        place = _device(device, parts[0] if like is None else like)
+    elif (stacked := _stacked(object, dtype)) is not None:
+        place = _device(device, stacked if like is None else like)
         result = asarray(stacked, order="F" if order == "F" else "C", device=place)
     else:
         data = object if isinstance(object, np.ndarray) else np.asarray(object, dtype)
@@ -395,13 +392,23 @@ def _device(device: DeviceLike, like: Any) -> Device:
     return like.device if device is None and isinstance(like, ClArray) else as_device(device)
 
 
-def _large_parts(value: Any) -> list[ClArray]:
-    """What is in nested lists, if that is large arrays of one shape on one device."""
+def _stacked(value: Any, dtype: Any) -> Any:
+    """None unless these are evenly nested lists of large arrays, of one shape on one device."""
     first = _first_leaf(value)
     if type(first) is not ClArray or first.size < max(first.device.min_kernel_size, 2):
-        return []
-    parts, wanted = leaves(value), (first.shape, first.device)
-    return parts if all(type(x) is ClArray and (x.shape, x.device) == wanted for x in parts) else []
+        return None
+    parts, outer = [value], []
+    while parts[0] is not first:
+        outer.append(len(parts[0]))
+        if not all(type(x) in (list, tuple) and len(x) == outer[-1] for x in parts):
+            return None
+        parts = [part for row in parts for part in row]
+    wanted = first.shape, first.device
+    if not all(type(x) is ClArray and (x.shape, x.device) == wanted for x in parts):
+        return None
+    kind = reduce(np.promote_types, (x.dtype for x in parts)) if dtype is None else dtype
+    stacked = np.stack(parts, dtype=checked(kind), casting="unsafe")
+    return stacked.reshape(*outer, *first.shape) if len(outer) > 1 else stacked
 
 
 def _first_leaf(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Inverses, determinants and solutions for stacks of small matrices.
 
-LAPACK keeps the large matrices, and the stacks in which any may be singular.
+LAPACK keeps the large matrices, and those that may be singular. A wrong call is left to NumPy too,
+which raises its own error.
 """
 
 from math import prod
@@ -10,7 +11,7 @@ import numpy as np
 
 from clarray._codegen.procedures.factorise import Job, Stack, factorise, has_kernel
 from clarray._core import calls
-from clarray._core.array import ClArray
+from clarray._core.array import ClArray, run_in_numpy
 from clarray._core.repeating import repeatable
 from clarray._core.shell import FasterInNumPy
 from clarray._dtypes import FLOAT16, FLOAT64, DType
@@ -22,7 +23,7 @@ _SlogdetResult = type(np.linalg.slogdet([[1]]))
 
 def inv(a: Any) -> Any:
     matrices, dtype = _checked(a)
-    return _unless_in_doubt(*_flagged("inv", dtype, matrices))
+    return _mended(*_flagged("inv", dtype, matrices), np.linalg.inv, matrices)
 
 
 def solve(a: Any, b: Any) -> Any:
@@ -33,14 +34,16 @@ def solve(a: Any, b: Any) -> Any:
     do_stacks_match = all(1 in pair or pair[0] == pair[1] for pair in pairs)
     if sides.shape[-2:-1] != matrices.shape[-1:] or not do_stacks_match:
         raise FasterInNumPy
-    solutions = _unless_in_doubt(*_flagged("solve", dtype, matrices, sides))
+    solutions, has_doubts = _flagged("solve", dtype, matrices, sides)
+    solutions = _mended(solutions, has_doubts, np.linalg.solve, matrices, sides)
     return solutions[..., 0] if is_vector else solutions
 
 
 def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     matrices, dtype = _checked(a)
-    factors = _unless_in_doubt(*_flagged("cholesky", dtype, matrices.mT if upper else matrices))
-    return factors.mT.copy() if upper else factors
+    factors, has_doubts = _flagged("cholesky", dtype, matrices.mT if upper else matrices)
+    factors = factors.mT.copy() if upper else factors
+    return _mended(factors, has_doubts, np.linalg.cholesky, matrices, upper=upper)
 
 
 def slogdet(a: Any) -> Any:
@@ -57,9 +60,11 @@ def det(a: Any) -> Any:
 
 
 def _checked(*operands: Any) -> list[Any]:
-    """The operands, then the result's dtype. NumPy raises the errors."""
+    """The operands, then the result's dtype."""
+    if any(each is None for each in operands):
+        raise FasterInNumPy
     arrays = kernel_operands(*operands)
-    if any(each is None or each.dtype == FLOAT16 for each in arrays):
+    if any(each.dtype == FLOAT16 for each in arrays):
         raise FasterInNumPy
     shape = arrays[0].shape
     if len(shape) < 2 or shape[-1] != shape[-2] or not arrays[0].device.target.has_float64:
@@ -71,20 +76,31 @@ def _checked(*operands: Any) -> list[Any]:
 @repeatable
 def _signs_and_logarithms(dtype: DType, matrices: ClArray) -> tuple[Any, Any]:
     pivots = _factorised("pivots", dtype, matrices)
-    signs = np.sign(pivots) if dtype.kind == "c" else np.where(np.isnan(pivots), 1, np.sign(pivots))
-    return signs.prod(-1) + 0, np.log(abs(pivots)).sum(-1)  # Adding 0 clears the sign of a zero.
+    signs = np.sign(pivots) if dtype.kind == "c" else np.where(pivots < 0, -1.0, 1.0)
+    logarithms, is_regular = np.log(abs(pivots)).sum(-1), pivots.all(-1)
+    found = np.where(is_regular, signs.prod(-1), 0), np.where(is_regular, logarithms, -np.inf)
+    return found if is_regular.ndim else (found[0][()], found[1][()])
 
 
 @repeatable
 def _flagged(job: Job, dtype: DType, *operands: ClArray) -> tuple[Any, Any]:
     """The results, and whether any is in doubt."""
     results = _factorised(job, dtype, *operands).astype(dtype, copy=False)
-    return results, np.isinf(results[..., 0, 0]).any()
+    return results, _are_in_doubt(results).any()
 
 
-def _unless_in_doubt(results: Any, is_in_doubt: Any) -> Any:
-    if is_in_doubt:
-        raise FasterInNumPy
+def _are_in_doubt(results: Any) -> Any:
+    return np.isinf(results[..., 0, 0])
+
+
+def _mended(results: Any, has_doubts: Any, function: Any, *operands: Any, **options: Any) -> Any:
+    """With LAPACK's result, or its error, for each matrix that is in doubt."""
+    if has_doubts:
+        doubts = _are_in_doubt(results)
+        if not doubts.ndim:
+            raise FasterInNumPy
+        picked = [np.broadcast_to(x, doubts.shape + x.shape[-2:])[doubts] for x in operands]
+        results[doubts] = run_in_numpy(function, tuple(picked), options, is_by_choice=True)
     return results
 
 

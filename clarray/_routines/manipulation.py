@@ -145,7 +145,7 @@ def concatenate(
         for x in arrays
     ):
         raise NoKernel
-    device = elementwise.device_of([x.handle for x in arrays if isinstance(x, ClArray)])
+    device = elementwise.device_of([x.handle for x in (*arrays, out) if isinstance(x, ClArray)])
     parts = [handle_of(x.ravel() if axis is None else x, device) for x in arrays]
     along = 0 if axis is None else axis
     if out is not None:
@@ -167,12 +167,13 @@ def concatenate(
     for part in parts:
         if len(part.shape) != len(first) or part.shape != (*before, part.shape[along], *after):
             raise ValueError(f"shapes {first} and {part.shape} differ outside axis {along}")
-        if not np.can_cast(part.dtype, kind, casting):
-            raise TypeError(f"cannot cast from {part.dtype} to {kind} under the rule {casting!r}")
     shape = (*before, sum(part.shape[along] for part in parts), *after)
-    order = common_order([part.layout.broadcast_to(part.shape) for part in parts], len(shape))
     if out is not None and out.shape != shape:
         raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+    for part in parts:
+        if not np.can_cast(part.dtype, kind, casting):
+            raise TypeError(f"cannot cast from {part.dtype} to {kind} under the rule {casting!r}")
+    order = common_order([part.layout.broadcast_to(part.shape) for part in parts], len(shape))
     layout = dense(kind, shape, order)
     result: ClArray = ClArray._wrap(primitives.empty(device, layout)) if out is None else out
     start = 0

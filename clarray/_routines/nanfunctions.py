@@ -1,5 +1,6 @@
 """Reductions and scans that skip NaN. The masking fuses into the kernel that reads it."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -224,11 +225,12 @@ def _extreme(
 
 def _position_of(find: Any, worst: float, a: Any, axis: Any, out: Any, keepdims: Any) -> Any:
     (source,) = on_one_device(a)
-    # Without `out`, it is recorded before the check, to share its pass over the data.
-    found = find(_nan_as(worst, source), axis, keepdims=keepdims) if out is None else None
+    search = partial(find, axis=axis, out=out, keepdims=keepdims)
+    # Unless it would write `out`, it is recorded before the check, to share its pass over the data.
+    found = search(_nan_as(worst, source)) if out is None else None
     if source.dtype.kind in "fc":
         refuse_if_any(np.isnan(source).all(axis), ValueError, "All-NaN slice encountered")
-    return found if out is None else find(_nan_as(worst, source), axis, out, keepdims=keepdims)
+    return found if out is None else search(_nan_as(worst, source))
 
 
 def _counted(a: Any, dtype: Any, out: Any, where: Any) -> tuple[Any, Any]:

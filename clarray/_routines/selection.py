@@ -69,10 +69,10 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 @implements(np.take)
 @in_numpy_if_small
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
-    source, index = on_one_device(a, indices)
+    source, index, target = on_one_device(a, indices, out if type(out) is ClArray else None)
     if index.dtype.kind not in "iu" or not source.ndim:
         raise NoKernel
-    if out is not None and (type(out) is not ClArray or out.dtype != source.dtype):
+    if out is not None and (target is not out or out.dtype != source.dtype):
         raise NoKernel
     if axis is None:
         source, axis = source.ravel(), 0

@@ -25,7 +25,7 @@ def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine],
 def for_stacks(function: Callable[..., Any], routine: Routine) -> Routine:
     """As `on_the_host`, but with a routine that takes some of the large calls."""
     public = implements_in_submodule(function)(in_numpy_if_small(routine))
-    public.__module__ = "clarray.linalg"
+    public.__module__, public.__doc__ = "clarray.linalg", function.__doc__
     ONLY_READING.add(function._implementation)  # type: ignore[attr-defined]
     return public
 

@@ -21,7 +21,8 @@
 #define FOR(i, start, stop) UNROLL for (int i = (start); i < (stop); i++)
 
 // A pivot this far below the terms that cancelled in it may be all rounding error. LAPACK rounds in
-// another order, so it must judge that matrix. An infinite first result tells the host so.
+// another order, so it must judge that matrix, and any that is not finite. An infinite first result
+// tells the host so.
 #define DOUBTFUL 0x1p-44
 
 #if IS_COMPLEX

@@ -9,10 +9,13 @@ KERNEL(cholesky) {
     MEET();
 
     bool is_doubtful = false;
+    double least = 1;  // The smallest share of a diagonal item that was left. It magnifies errors.
     FOR(k, 0, ORDER) {
         double square = REAL(A(k, k));
         FOR(j, 0, k) square -= REAL(times(A(k, j), CONJUGATE(A(k, j))));
-        is_doubtful |= !(square > DOUBTFUL * fabs(REAL(A(k, k))));
+        const double left = square / fabs(REAL(A(k, k)));
+        is_doubtful |= !(left * least > DOUBTFUL);
+        least = fmin(least, left);
         const Item root = FROM_REAL(sqrt(square));
         MEET();
         FOR_OWN(i, k) {

@@ -27,7 +27,7 @@ KERNEL(lu) {
         double largest = SIZE(A(k, k)), above = 0;
         FOR(i, k + 1, ORDER) if (SIZE(A(i, k)) > largest) best = i, largest = SIZE(A(i, k));
         FOR(i, 0, k) above = fmax(above, SIZE(A(i, k)));
-        is_doubtful |= largest <= DOUBTFUL * above;
+        is_doubtful |= largest <= DOUBTFUL * above || !isfinite(largest);
         is_odd ^= best != k;
         MEET();
         AT_ROW(i, best) {
@@ -49,7 +49,7 @@ KERNEL(lu) {
 #else
     const long start = n * ORDER * args.columns;
     __global Stored *results = (__global Stored *)BUFFER(results) + start;
-    for (long column = share * TEAM + MEMBER; column < args.columns; column += args.shares * TEAM) {
+    for (long column = share * TEAM + MEMBER; column < args.columns; column += args.shares) {
         Item x[ORDER];
         FOR(i, 0, ORDER) {
 #if HAS_SIDES
@@ -67,6 +67,8 @@ KERNEL(lu) {
         }
         if (is_doubtful) x[0] = FROM_REAL(INFINITY);
         FOR(i, 0, ORDER) results[i * args.columns + column] = x[i];
+        // One column each: in a loop, the compiler would try to keep the matrix in registers.
+        if (TEAM > 1) break;
     }
 #endif
 }

@@ -46,7 +46,7 @@ def factorise(job: Job, stack: Stack, target: Target) -> Procedure:
     """Takes the matrices, and to solve also the right-hand sides. Pivots stay double."""
     builder, order = Builder(target, 2 if job == "solve" else 1), stack.order
     dtype, team = np.promote_types(stack.dtype, FLOAT64), order if order > _MAX_PRIVATE_ORDER else 1
-    shares = ceil_div(stack.columns, team * _COLUMNS_PER_ITEM)
+    shares = ceil_div(stack.columns, team if team > 1 else _COLUMNS_PER_ITEM)
     is_unrolled = order <= (_MAX_PRIVATE_ORDER if target.is_gpu else _MAX_UNROLLED_ON_CPU)
     step = 0 if stack.is_one_matrix else order * order
     builder.launch(
