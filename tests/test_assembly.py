@@ -99,7 +99,7 @@ def test_views_and_errors(device, case):
     a.flat[::-2], a.flat[k[:, None] - 3], a.flat[-1], a[1:].flat[2:]
     xp.packbits(m), xp.packbits(i, 0), xp.packbits(u, -1, bitorder="little"), xp.packbits(m.T, 1)
     xp.unpackbits(u * 37), xp.unpackbits(u * 37, 0, 13, "little"), xp.unpackbits(u.T, 1, -3)
-    w = xp.tile(u, 5).T; xp.packbits(w[1:], 0).strides, xp.unpackbits(w, 0).strides
+    w = xp.tile(u, 5).T; r = xp.packbits(w[1:], 0), xp.unpackbits(w, 0); r, [x.strides for x in r]
     xp.array([a.astype("i2"), u.astype("u2"), a]), (a + 1)[::2, ::2].T.tobytes("A")
     xp.unpackbits(u, 1, 8 * n + 5), xp.unpackbits(u, 0, 0), xp.unpackbits(u[0, 0]) + 1
 """)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from conftest import device_with
-from helpers import assert_same, counting
+from helpers import assert_same, counting, sample
 
 import clarray
 
@@ -155,3 +155,18 @@ def test_a_mask_and_an_index_of_its_shape_may_pick_many_elements(gpu):
 def test_a_boolean_index_of_an_empty_array_is_no_fallback():
     with device_with(min_kernel_size=None, as_gpu=False, strict=True):
         assert_same(clarray.zeros(0)[True], np.zeros((1, 0)))
+
+
+def test_a_loop_that_places_few_elements_moves_to_the_host(gpu):
+    def loop(a, b):
+        for i in range(300):
+            a[[i, 0], 0] = b[[0, i], 1] + a[[i - 1], [0]]
+            if i == 200:
+                a *= 2
+        return a + b
+
+    given = [sample((400, 400), "f4", seed) for seed in (0, 1)]
+    with counting() as work:
+        result = loop(*map(clarray.asarray, given))
+    assert 0 < work.kernels_launched < 100
+    assert_same(result, loop(*given))

@@ -42,9 +42,12 @@ def write(array: Shell, key: Any, value: Any) -> bool:
 
 def _reached(handle: Handle, out: Handle | None) -> NDArray | None:
     whole = handle.at_hand(out is not None)
-    if whole is None and handle.device.shares_memory:
-        return handle.at_hand() if host.prefers_host(handle.device, 1, [handle], out) else None
-    return whole
+    if whole is not None or not host.prefers_host(handle.device, 1, [handle], out):
+        return whole
+    with handle.device.lock:
+        if handle.storage is not None and handle.storage.shadow is not None:
+            handle.storage.shadow.fetch(*handle.layout.span)
+        return handle.at_hand(out is not None)
 
 
 def _plain_key(array: Shell, key: Any) -> tuple[Any, ...] | None:
