@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,3 +22,16 @@ def in_threads(job: Callable[[Any], object], pieces: Sequence[Any], cores: int) 
         work(shares[0])
         for other in others:
             other.result()
+
+
+def by_stretches(job: Callable[[slice], Any], length: int, cores: int) -> list[Any]:
+    """The job's results, in order, for an equal stretch of `range(length)` on each core."""
+    shares = max(min(cores, length), 1)
+    stretches = [slice(*ends) for ends in pairwise(length * n // shares for n in range(shares + 1))]
+    results: list[Any] = [None] * shares
+
+    def keep(n: int) -> None:
+        results[n] = job(stretches[n])
+
+    in_threads(keep, range(shares), shares)
+    return results

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from clarray._core import calls
 from clarray._core.array import ClArray
-from clarray._core.threads import in_threads
+from clarray._core.threads import by_stretches
 from clarray._dtypes import NDArray, real_part
 from clarray._engine.step import HostFunction
 from clarray._layout import dense, order_like
@@ -57,12 +56,10 @@ def _by_lines(
     values, out = (np.moveaxis(each, axis, -1)[None] for each in (values, out))
     longest = int(np.argmax(out.shape[:-1]))
     values, out = (np.moveaxis(each, longest, 0) for each in (values, out))
-    shares = max(min(cores, len(out), out.size // _MIN_SHARE), 1)
 
     def run(stretch: slice) -> None:
         target = out[stretch]
         if (result := function(values[stretch], out=target)) is not target:
             target[...] = result  # NumPy's `hfft` ignores `out`.
 
-    ends = [len(out) * n // shares for n in range(shares + 1)]
-    in_threads(run, [slice(*pair) for pair in pairwise(ends)], cores)
+    by_stretches(run, len(out), min(cores, out.size // _MIN_SHARE))

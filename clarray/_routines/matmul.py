@@ -1,6 +1,6 @@
 """The matrix product, and the other ufuncs that sum over an axis."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from clarray._codegen import products
 from clarray._codegen.handwritten import Procedure
 from clarray._codegen.product_operands import RUN_BYTES
-from clarray._core import calls, elementwise, host, primitives
+from clarray._core import calls, elementwise, host, host_stacks, primitives
 from clarray._core.array import ClArray
 from clarray._core.elementwise import Options
 from clarray._core.handle import Handle
@@ -27,7 +27,6 @@ __all__: list[str] = []
 # A matrix that meets no more vectors than this is not worth storing for their sake.
 _FEW_VECTORS = 4
 _TINY_SIDE = 4
-_BLAS = HostFunction("matmul", np.matmul)
 
 
 class _Recipe(NamedTuple):
@@ -136,7 +135,13 @@ def _by_blas(a: Handle, b: Handle, layout: Layout) -> Handle:
     )
     if has_large_ndarray and not is_fused.get():
         return _at_once(a, b, layout)  # To record it would take a copy of that operand.
-    return calls.call(_BLAS, (_on_device(a, layout.dtype), _on_device(b, layout.dtype)), layout)
+    operands = _on_device(a, layout.dtype), _on_device(b, layout.dtype)
+    return calls.call(_blas(a.device.target.compute_units), operands, layout)
+
+
+@cache
+def _blas(cores: int) -> HostFunction:
+    return HostFunction("matmul", partial(host_stacks.matmul, cores))
 
 
 def _by_kernels(a: Handle, b: Handle, layout: Layout) -> Handle:

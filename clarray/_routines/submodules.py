@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from clarray._core import host_stacks
 from clarray._core.array import run_in_numpy
 from clarray._core.shell import ONLY_READING, ROUTINES
 from clarray._core.shortcuts import with_shortcuts
 from clarray._routines.registry import Routine, implements, in_numpy_if_small
+from clarray._runtime.transfers import HOST_THREADS
 
 
 def implements_in_submodule(function: Callable[..., Any]) -> Callable[[Routine], Routine]:
@@ -30,15 +32,20 @@ def for_stacks(function: Callable[..., Any], routine: Routine) -> Routine:
     return public
 
 
-def on_the_host(function: Callable[..., Any]) -> Callable[..., Any]:
+def on_the_host(function: Callable[..., Any], takes_stacks: bool = False) -> Callable[..., Any]:
     """A function that NumPy's tuned libraries run by design, and that changes no argument."""
+    undispatched = function._implementation  # type: ignore[attr-defined]
+
+    @functools.wraps(undispatched)
+    def on_every_core(*args: Any, **kwargs: Any) -> Any:
+        return host_stacks.factorise(undispatched, HOST_THREADS, args, kwargs)
 
     def in_numpy(*args: Any, **kwargs: Any) -> Any:
-        return run_in_numpy(function, args, kwargs, is_by_choice=True)
+        return run_in_numpy(for_large, args, kwargs, is_by_choice=True)
 
-    undispatched = function._implementation  # type: ignore[attr-defined]
+    for_large = on_every_core if takes_stacks else undispatched
     public = functools.wraps(function)(with_shortcuts(in_numpy, undispatched, None))
     public.__module__ = function.__module__.replace("numpy", "clarray")
     ROUTINES[function] = public
-    ONLY_READING.add(undispatched)
+    ONLY_READING.update((undispatched, for_large))
     return public

@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 # Up to this size a download is all latency, as when a loop tests a residual.
 _FEW_BYTES = 1 << 16
 _CHUNK = 1 << 22
-_WORKERS = min(os.cpu_count() or 1, 12)
+HOST_THREADS = min(os.cpu_count() or 1, 12)
 # Transfers kept in the queue, so that the bus never waits for Python.
 _AHEAD = 2
-_STAGES = _WORKERS + 2 * _AHEAD
+_STAGES = HOST_THREADS + 2 * _AHEAD
 
 _Finish = Callable[[], None]
 """Waits for a copy between host memory and a stage."""
@@ -77,7 +77,7 @@ class _Staging:
 
         self._device = device
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(_WORKERS, "clarray-transfer")
+        self._threads = ThreadPoolExecutor(HOST_THREADS, "clarray-transfer")
         device.queue.on_close.callback(self._threads.shutdown)
         self._pinned = host_memory.pinned_allocation(device, _STAGES * _CHUNK)
 
