@@ -217,7 +217,7 @@ _ALGORITHMS = {
     ],
     "matmul": [
         ("xp.matmul(a, b)", "f4 square, f4 row | f4 row, f4 square | f4 thin, f4 three"),
-        ("xp.matmul(a, b)", "f4 batch | f4 tiny"),
+        ("xp.matmul(a, b)", "f4 batch | f4 tiny | f8 sixes"),
         ("xp.matmul(a.T, b)", "f4 tall | f8 thin"),
         ("xp.einsum('ij,ij->i', a, b)", "f4 tall"),
         ("xp.convolve(a, b, 'same')", "f4, f4 few"),

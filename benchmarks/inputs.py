@@ -59,6 +59,7 @@ SHAPES: dict[str, Callable[[int], tuple[int, ...]]] = {
     "cube": lambda n: (int(n ** (1 / 3)),) * 3,
     "batch": lambda n: _rows(n, 32, 32),
     "tiny": lambda n: _rows(n, 3, 3),
+    "sixes": lambda n: _rows(n, 6, 6),
     "three": lambda n: (3,),
     "tens": lambda n: (_rows(n, 10)[1],),
     "few": lambda n: (min(n, 31),),

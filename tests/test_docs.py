@@ -23,6 +23,8 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("CLARRAY_TUNING_FILE", str(tmp_path / "tuning.json"))
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks
+    if any("import dask" in block for block in blocks):
+        pytest.importorskip("distributed")
     done = python("-c", "\n".join(blocks))
     assert done.returncode == 0, done.stderr
 

@@ -220,3 +220,11 @@ def test_small_operands_with_a_large_product_use_the_device(device):
     with only_kernels():
         product = x @ x.T
     assert_same(product, a @ a.T)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize(
+    "shapes", [((90, 6, 6), (90, 6, 6)), ((7, 7), (2, 45, 7, 7)), ((90, 2, 40), (90, 40, 3))]
+)
+def test_a_stack_of_brief_products_is_not_for_blas(kernel_device, shapes, dtype):
+    assert check(*(sample(shape, dtype, seed) for seed, shape in enumerate(shapes))) >= 1

@@ -27,6 +27,8 @@ __all__: list[str] = []
 # A matrix that meets no more vectors than this is not worth storing for their sake.
 _FEW_VECTORS = 4
 _TINY_SIDE = 4
+# A product of two matrices with no more terms takes less time than BLAS takes to start on it.
+_FEW_TERMS = 7**3
 
 
 class _Recipe(NamedTuple):
@@ -111,8 +113,10 @@ def _recipe(left: Shape, left_dtype: DType, right: Shape, right_dtype: DType) ->
     result = dense(dtype, (*broadcast_shapes(left[:-2], right[:-2]), *sides))
     sizes = prod(left), prod(right), result.size
     # As for a colour matrix or a stack of rotations, which a loop nest unrolls.
-    is_tiny = max(left[-1], min(sides) if len(sides) == 2 else 1) <= _TINY_SIDE
-    suits_blas = dtype.kind in "fc" and prod(sides) > 1 and not is_tiny
+    shortest = min(sides) if len(sides) == 2 else 1
+    is_tiny = max(left[-1], shortest) <= _TINY_SIDE
+    is_brief = shortest > 1 and prod(sides) * left[-1] <= _FEW_TERMS
+    suits_blas = dtype.kind in "fc" and prod(sides) > 1 and not (is_tiny or is_brief)
     return _Recipe(result, min(sizes) and max(sizes), suits_blas)
 
 
