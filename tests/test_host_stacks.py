@@ -58,7 +58,7 @@ CALLS = {
 def test_factorisations(device, shares, call, batch, dtype):
     stack = noise(*batch, 3, 3, dtype=dtype)
     assert_identical(call(clarray.asarray(stack)), call(stack))
-    assert shares == [3]
+    assert shares in ([2], [3])
 
 
 def test_one_complex_eigenvalue_makes_all_complex(shares):

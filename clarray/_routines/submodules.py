@@ -32,18 +32,21 @@ def for_stacks(function: Callable[..., Any], routine: Routine) -> Routine:
     return public
 
 
-def on_the_host(function: Callable[..., Any], takes_stacks: bool = False) -> Callable[..., Any]:
-    """A function that NumPy's tuned libraries run by design, and that changes no argument."""
+def on_the_host(function: Callable[..., Any], threads: int = 1) -> Callable[..., Any]:
+    """A function that NumPy's tuned libraries run by design, and that changes no argument.
+
+    Up to so many `threads` share a stack of small matrices.
+    """
     undispatched = function._implementation  # type: ignore[attr-defined]
 
     @functools.wraps(undispatched)
-    def on_every_core(*args: Any, **kwargs: Any) -> Any:
-        return host_stacks.factorise(undispatched, HOST_THREADS, args, kwargs)
+    def on_several_cores(*args: Any, **kwargs: Any) -> Any:
+        return host_stacks.factorise(undispatched, min(threads, HOST_THREADS), args, kwargs)
 
     def in_numpy(*args: Any, **kwargs: Any) -> Any:
         return run_in_numpy(for_large, args, kwargs, is_by_choice=True)
 
-    for_large = on_every_core if takes_stacks else undispatched
+    for_large = on_several_cores if threads > 1 else undispatched
     public = functools.wraps(function)(with_shortcuts(in_numpy, undispatched, None))
     public.__module__ = function.__module__.replace("numpy", "clarray")
     ROUTINES[function] = public
