@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ import numpy as np
 from clarray._core import calls
 from clarray._core.array import ClArray
 from clarray._core.threads import by_stretches
-from clarray._dtypes import NDArray, real_part
+from clarray._dtypes import FLOAT64, DType, NDArray, real_part
 from clarray._engine.step import HostFunction
 from clarray._layout import dense, order_like
+from clarray._rounding import ceil_div
+
+_Job = Callable[[NDArray, NDArray], None]
 
 # By kind: the forward and the inverse transform.
 _FUNCTIONS = {
@@ -21,6 +25,10 @@ _FUNCTIONS = {
 }
 # Fewer elements are transformed in less time than a thread takes to start.
 _MIN_SHARE = 1 << 16
+# So many elements in double precision stay in the cache.
+_BLOCK = 1 << 16
+# NumPy transforms several lines at once, in vectors, and makes a new plan for each call.
+_MIN_BLOCK_LINES = 16
 
 
 def transform(kind: str, source: Any, lengths: dict[int, int], is_inverse: bool, norm: Any) -> Any:
@@ -39,27 +47,47 @@ def _along(kind: str, source: Any, axis: int, n: int, is_inverse: bool, norm: An
     dtype = np.result_type(real_part(source.dtype), 1.0 if is_real else 1j)
     layout = dense(dtype, tuple(shape), order_like(source.handle.layout, "K"))
     cores = source.device.target.compute_units
-    callee = _callee(_FUNCTIONS[kind][is_inverse], n, axis, norm, cores)
+    # Unless it has a float32 factor to scale by, NumPy works in double precision.
+    is_scaled = norm == "ortho" or is_inverse != (norm == "forward")
+    double = np.result_type(FLOAT64, 1.0 if kind == "from real" else 1j)
+    is_widened = source.dtype != double and (real_part(dtype) == FLOAT64 or not is_scaled)
+    function = _FUNCTIONS[kind][is_inverse]
+    callee = _callee(function, n, axis, norm, cores, double if is_widened else None)
     return ClArray._wrap(calls.call(callee, [calls.on_device(source.handle)], layout))
 
 
 @lru_cache(maxsize=256)
-def _callee(function: Callable[..., Any], n: int, axis: int, norm: Any, cores: int) -> HostFunction:
-    along_the_last = partial(function, n=n, norm=norm)
-    return HostFunction(function.__name__, partial(_by_lines, along_the_last, axis, cores))
+def _callee(
+    function: Callable[..., Any], n: int, axis: int, norm: Any, cores: int, wide: DType | None
+) -> HostFunction:
+    job = partial(_into, partial(function, n=n, norm=norm))
+    if wide is not None:
+        job = partial(_by_widened_blocks, job, wide)
+    return HostFunction(function.__name__, partial(_by_lines, job, axis, cores))
 
 
-def _by_lines(
-    function: Callable[..., NDArray], axis: int, cores: int, values: NDArray, out: NDArray
-) -> None:
+def _by_lines(job: _Job, axis: int, cores: int, values: NDArray, out: NDArray) -> None:
     """Each core takes a stretch of the longest other axis."""
     values, out = (np.moveaxis(each, axis, -1)[None] for each in (values, out))
     longest = int(np.argmax(out.shape[:-1]))
     values, out = (np.moveaxis(each, longest, 0) for each in (values, out))
+    shares = min(cores, out.size // _MIN_SHARE)
+    by_stretches(lambda stretch: job(values[stretch], out[stretch]), len(out), shares)
 
-    def run(stretch: slice) -> None:
-        target = out[stretch]
-        if (result := function(values[stretch], out=target)) is not target:
-            target[...] = result  # NumPy's `hfft` ignores `out`.
 
-    by_stretches(run, len(out), min(cores, out.size // _MIN_SHARE))
+def _by_widened_blocks(job: _Job, wide: DType, values: NDArray, out: NDArray) -> None:
+    """NumPy would make copies in double precision of the whole input and the whole result."""
+    lines = prod(out.shape[1:-1])
+    step = ceil_div(max(_BLOCK // out.shape[-1], _MIN_BLOCK_LINES), lines)
+    wide_values = np.empty(values[:step].shape, wide)
+    wide_out = np.empty(out[:step].shape, np.promote_types(out.dtype, FLOAT64))
+    for start in range(0, len(out), step):
+        block, used = slice(start, start + step), slice(len(out) - start)
+        wide_values[used] = values[block]
+        job(wide_values[used], wide_out[used])
+        out[block] = wide_out[used]
+
+
+def _into(function: Callable[..., NDArray], values: NDArray, out: NDArray) -> None:
+    if (result := function(values, out=out)) is not out:
+        out[...] = result  # NumPy's `hfft` ignores `out`.
