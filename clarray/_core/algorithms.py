@@ -125,11 +125,7 @@ def write_scattered(
         claimed,
         target.device.target,
     )
-    tape = tape_of(target.device)
-    small_steps = tape.small_steps
-    calls.update(procedure, [cells, values], target)
-    if places.size < target.device.min_kernel_size:  # The tape goes by the target's size.
-        tape.small_steps = small_steps
+    calls.update(procedure, [cells, values], target, min(places.size, target.size))
 
 
 def counted(values: Handle, bins: int, edges: Handle | None = None) -> Handle:

@@ -52,9 +52,11 @@ def call_ahead(procedure: Procedure, source: Handle, layout: Layout) -> Handle:
     return result
 
 
-def update(callee: Callee, inputs: Sequence[Handle], target: Handle) -> None:
+def update(
+    callee: Callee, inputs: Sequence[Handle], target: Handle, touched: int | None = None
+) -> None:
     """Let the callee change a tensor on the device, which none of the inputs overlaps."""
-    _record(callee, inputs, target, True)
+    _record(callee, inputs, target, True, touched)
 
 
 def on_device(handle: Handle) -> Handle:
@@ -85,15 +87,31 @@ def _dense_copy(handle: Handle) -> Handle:
     return elementwise.assign(Handle.unwritten(handle.device, layout), handle)
 
 
-def _record(callee: Callee, inputs: Sequence[Handle], out: Handle, is_update: bool) -> None:
-    step = _step(callee, is_update, *[handle.form for handle in (*inputs, out)])
+def _record(
+    callee: Callee,
+    inputs: Sequence[Handle],
+    out: Handle,
+    is_update: bool,
+    touched: int | None = None,
+) -> None:
+    step = _step(callee, is_update, touched, *[handle.form for handle in (*inputs, out)])
     tape_of(out.device).record(step, out, inputs)
 
 
 @lru_cache(maxsize=1024)
-def _step(callee: Callee, is_update: bool, *forms: Form) -> Step:
+def _step(callee: Callee, is_update: bool, touched: int | None, *forms: Form) -> Step:
     inputs, out = tuple(form.layout for form in forms[:-1]), forms[-1].layout
-    return Step(ops.CALL, out.shape, inputs, (), out.dtype, out, callee=callee, is_update=is_update)
+    return Step(
+        ops.CALL,
+        out.shape,
+        inputs,
+        (),
+        out.dtype,
+        out,
+        callee=callee,
+        is_update=is_update,
+        touched=touched,
+    )
 
 
 @lru_cache(maxsize=1024)

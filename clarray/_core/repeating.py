@@ -166,4 +166,4 @@ def _bytes_kept() -> int:
 
 
 def _work(step: Step) -> int:
-    return max(step.size, *(layout.size for layout in step.inputs))
+    return max(step.size, *(layout.size for layout in (*step.inputs, step.out)))

@@ -76,10 +76,13 @@ class Step:
     is_update: bool = False
     """Whether the callee needs what the output held before."""
     window: Window | None = None
+    touched: int | None = None
+    """The most elements that an update writes, where that is known."""
     size: int = field(init=False)
+    """How much work it is, in elements."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", prod(self.shape))
+        object.__setattr__(self, "size", prod(self.shape) if self.touched is None else self.touched)
 
     @property
     def reads(self) -> tuple[Layout, ...]:
