@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import assert_same
 
 import clarray
 from clarray._core import host_stacks, threads
@@ -33,9 +34,8 @@ def assert_identical(result, expected):
         assert type(result) is type(expected)
         for pair in zip(result, expected, strict=True):
             assert_identical(*pair)
-        return
-    assert isinstance(result, clarray.ClArray)
-    np.testing.assert_array_equal(result.to_numpy(), expected, strict=True)
+    else:
+        assert_same(result, expected)
 
 
 CALLS = {
@@ -53,12 +53,12 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize(("batch", "dtype"), [((5600,), "f8"), ((2, 700, 4), "f4")])
-def test_factorisations(device, shares, call, batch, dtype):
-    stack = noise(*batch, 3, 3, dtype=dtype)
+def test_factorisations(device, shares, name, batch, dtype):
+    call, stack = CALLS[name], noise(*batch, 3, 3, dtype=dtype)
     assert_identical(call(clarray.asarray(stack)), call(stack))
-    assert shares in ([2], [3])
+    assert shares == [2 if name in ("cond", "eigvalsh", "matrix_rank", "qr", "raw qr") else 3]
 
 
 def test_one_complex_eigenvalue_makes_all_complex(shares):

@@ -1,4 +1,4 @@
-"""Sharing NumPy's work among the cores of a CPU device. Its inner loops release the GIL."""
+"""Sharing NumPy's work among the host's cores. Its inner loops release the GIL."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor

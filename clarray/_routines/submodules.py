@@ -40,15 +40,14 @@ def on_the_host(function: Callable[..., Any], threads: int = 1) -> Callable[...,
     undispatched = function._implementation  # type: ignore[attr-defined]
 
     @functools.wraps(undispatched)
-    def on_several_cores(*args: Any, **kwargs: Any) -> Any:
+    def on_its_threads(*args: Any, **kwargs: Any) -> Any:
         return host_stacks.factorise(undispatched, min(threads, HOST_THREADS), args, kwargs)
 
     def in_numpy(*args: Any, **kwargs: Any) -> Any:
-        return run_in_numpy(for_large, args, kwargs, is_by_choice=True)
+        return run_in_numpy(on_its_threads, args, kwargs, is_by_choice=True)
 
-    for_large = on_several_cores if threads > 1 else undispatched
     public = functools.wraps(function)(with_shortcuts(in_numpy, undispatched, None))
     public.__module__ = function.__module__.replace("numpy", "clarray")
     ROUTINES[function] = public
-    ONLY_READING.update((undispatched, for_large))
+    ONLY_READING.update((undispatched, on_its_threads))
     return public
